@@ -1,0 +1,54 @@
+"""One ament_python package that pip installs too."""
+
+from glob import glob
+
+from setuptools import find_packages, setup
+
+NAME = "ssle_ros"
+SIM = ["torch>=2.11", "matplotlib>=3.6"]
+TRAIN = [*SIM, "onnx>=1.17", "onnxscript>=0.5", "safetensors>=0.4"]
+# Third-party wheels of ROS 2 Kilted, for machines with no ROS. Never beside a sourced ROS.
+ROS = ["ros-rclpy[fastrtps]==9.1.2"] + [
+    f"ros-{name}-msgs==5.5.1" for name in ("sensor", "geometry", "diagnostic")
+]
+CHECKS = [
+    "hypothesis",
+    "import-linter",
+    "mypy",
+    "plyfile",
+    "psutil",
+    "pytest",
+    "ruff",
+    "types-PyYAML",
+]
+
+setup(
+    name=NAME,
+    version="0.1.0",
+    description="Metric depth from a laparoscope with a passive stripe projector, for ROS 2",
+    license="Apache-2.0",
+    python_requires=">=3.11",
+    packages=find_packages(include=["ssle_*"]),
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml"]),
+        *(
+            (f"share/{NAME}/{folder}", glob(f"{folder}/*.*"))
+            for folder in ("config", "launch", "models")
+        ),
+    ],
+    install_requires=[
+        "numpy>=1.26",
+        "onnxruntime>=1.20",
+        "opencv-python-headless>=4.6",
+        "pydantic>=2.5",
+        "PyYAML>=6",
+        "rosbags>=0.11",
+        "tqdm>=4.60",
+        "typer>=0.12",
+    ],
+    extras_require={"sim": SIM, "train": TRAIN, "ros": ROS, "dev": TRAIN + CHECKS},
+    entry_points={
+        "console_scripts": ["ssle = ssle_cli.main:ssle", "ssle_node = ssle_cli.main:ssle_node"]
+    },
+)

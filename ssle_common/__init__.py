@@ -1,0 +1,1 @@
+"""Geometry, the rig file, frame sources and ROS plumbing that every package shares."""

@@ -1,0 +1,40 @@
+"""Result files. Each appears whole or not at all."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from ssle_common.errors import InputError, WorkError
+
+
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot create the folder: {error.strerror}") from error
+
+
+def write_file(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{path.name}.part")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise WorkError(f"{path}: cannot write: {error.strerror}") from error
+
+
+def write_image(path: Path, image: np.ndarray) -> None:
+    """The suffix picks the format."""
+    write_file(path, cv2.imencode(path.suffix, image)[1].tobytes())
+
+
+def write_ply(path: Path, points_m: np.ndarray) -> None:
+    """A binary PLY of `(n, 3)` points."""
+    header = (
+        "ply\nformat binary_little_endian 1.0\ncomment units metres\n"
+        f"element vertex {len(points_m)}\n"
+        "property float x\nproperty float y\nproperty float z\nend_header\n"
+    )
+    write_file(path, header.encode() + points_m.astype("<f4").tobytes())

@@ -1,0 +1,105 @@
+"""Frames, and the one conversion from any pixel format to the grey image that the algorithms take."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from ssle_common.environment import MAX_FRAME_PIXELS
+from ssle_common.errors import InputError
+
+# ROS names a Bayer pattern by its first pixels and OpenCV by its second row, so the names differ.
+_COLOR_LAYOUTS = {
+    "mono": (1, None),
+    "rgb": (3, cv2.COLOR_RGB2GRAY),
+    "bgr": (3, cv2.COLOR_BGR2GRAY),
+    "rgba": (4, cv2.COLOR_RGBA2GRAY),
+    "bgra": (4, cv2.COLOR_BGRA2GRAY),
+    "bayer_rggb": (1, cv2.COLOR_BayerBG2GRAY),
+    "bayer_bggr": (1, cv2.COLOR_BayerRG2GRAY),
+    "bayer_gbrg": (1, cv2.COLOR_BayerGR2GRAY),
+    "bayer_grbg": (1, cv2.COLOR_BayerGB2GRAY),
+}
+_ENCODINGS = {
+    f"{name}{bits}": (bits, *layout) for name, layout in _COLOR_LAYOUTS.items() for bits in (8, 16)
+} | {"8UC1": (8, 1, None), "16UC1": (16, 1, None), "8UC3": (8, 3, cv2.COLOR_BGR2GRAY)}
+
+
+@dataclass(frozen=True)
+class Frame:
+    name: str
+    """An image's file name, or the frame's number in a video or bag."""
+    load: Callable[[], np.ndarray]
+    """Decodes to uint8 `(height, width)`. Raises `InputError`, and later frames may still load."""
+    stamp_ns: int | None = None
+    """The capture time, where the input records one."""
+
+
+@dataclass(frozen=True)
+class FrameSource:
+    path: Path
+    frames: Callable[[], Iterator[Frame]]
+    """Each call starts again from the first frame."""
+    count: int | None
+    is_sequence: bool
+    """False for image files, which may be unrelated."""
+    rate_hz: float | None = None
+
+
+def frame_name(index: int) -> str:
+    return f"{index:06d}"
+
+
+def natural_order(path: Path) -> list[str | int]:
+    """A sort key that puts `frame2` before `frame10`."""
+    parts = re.split(r"(\d+)", path.name.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def decode_file(content: bytes | np.ndarray) -> np.ndarray:
+    """The bytes of an image file to a grey image."""
+    flags = cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
+    try:
+        image = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
+    except cv2.error:
+        image = None
+    if image is None:
+        raise InputError("not a readable image: it is damaged, too large, or of an unknown format")
+    return to_8_bits(image)
+
+
+def decode_message(message: Any) -> np.ndarray:
+    """A `sensor_msgs/Image`, from rclpy or from a bag, to a grey image."""
+    if message.encoding not in _ENCODINGS:
+        raise InputError(f"the image encoding {message.encoding!r} is not supported")
+    bits, channels, conversion = _ENCODINGS[message.encoding]
+    height, width, step = message.height, message.width, message.step
+    row_bytes = width * channels * bits // 8
+    if not (height and width and step >= row_bytes and len(message.data) >= height * step):
+        raise InputError(
+            f"{len(message.data)} bytes at a step of {step} are no "
+            f"{width}x{height} {message.encoding} image"
+        )
+    rows = np.frombuffer(message.data, np.uint8, height * step).reshape(height, step)
+    image = np.ascontiguousarray(rows[:, :row_bytes])
+    if bits == 16:
+        image = image.view(">u2" if message.is_bigendian else "<u2").astype(np.uint16)
+    if conversion is not None:
+        image = cv2.cvtColor(image.reshape(height, width, channels), conversion)
+    return to_8_bits(image)
+
+
+def to_8_bits(image: np.ndarray) -> np.ndarray:
+    """Keep the top 8 of the bits in use, so that 10 and 12 bits stored in 16 are not left dark."""
+    if image.size > MAX_FRAME_PIXELS:
+        raise InputError(f"the image is over the limit of {MAX_FRAME_PIXELS // 10**6} megapixels")
+    if image.dtype == np.uint8:
+        return image
+    if image.dtype != np.uint16:
+        raise InputError(f"the image holds {image.dtype}; only 8 and 16 bit images are supported")
+    bits = max(8, int(image.max()).bit_length())
+    return cv2.convertScaleAbs(image, alpha=255 / (2**bits - 1))

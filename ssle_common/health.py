@@ -1,0 +1,71 @@
+"""What a node says of itself in `/diagnostics`."""
+
+import statistics
+import threading
+import time
+from collections import Counter
+from dataclasses import dataclass
+from enum import IntEnum
+
+
+class Level(IntEnum):
+    OK = 0
+    WARN = 1
+    ERROR = 2
+
+
+@dataclass(frozen=True)
+class Report:
+    level: Level
+    message: str
+    values: dict[str, str]
+
+
+class Health:
+    """Gathers frames between reports, so that even one bad frame shows. Safe across threads."""
+
+    def __init__(self) -> None:
+        self.idle_message = "no frames arrive"
+        self.facts: dict[str, str] = {}
+        """Listed with every report."""
+        self._lock = threading.Lock()
+        self._totals = Counter(frames=0, dropped=0, failed=0)
+        self._reset()
+
+    def record(self, latency_s: float, problem: str | None = None, dropped: int = 0) -> None:
+        """Count a frame; `problem` says why it gave no result."""
+        with self._lock:
+            self._latencies_s.append(latency_s)
+            self._totals.update(frames=1, dropped=dropped, failed=problem is not None)
+            if problem:
+                self._problems[problem] += 1
+
+    def warn(self, message: str) -> None:
+        """Note something about a frame that did not stop its result."""
+        with self._lock:
+            self._warning = message
+
+    def report(self) -> Report:
+        """The time since the last report."""
+        with self._lock:
+            frames, elapsed_s = len(self._latencies_s), time.monotonic() - self._since_s
+            values = {
+                "rate_hz": f"{frames / elapsed_s:.1f}",
+                "latency_ms": f"{1000 * statistics.median(self._latencies_s or [0]):.1f}",
+                **{key: str(count) for key, count in self._totals.items()},
+                **self.facts,
+            }
+            notes = [problem for problem, _ in self._problems.most_common(3)]
+            notes += [self._warning] if self._warning else []
+            if self._problems.total() == frames:
+                level, message = Level.ERROR, "; ".join(notes) or self.idle_message
+            else:
+                level, message = (Level.WARN, "; ".join(notes)) if notes else (Level.OK, "OK")
+            self._reset()
+        return Report(level, message, values)
+
+    def _reset(self) -> None:
+        self._since_s = time.monotonic()
+        self._latencies_s: list[float] = []
+        self._problems: Counter[str] = Counter()
+        self._warning: str | None = None
