@@ -1,0 +1,1 @@
+"""Boundary and notch tracking, rectification, and the tracker node."""
