@@ -1,0 +1,1 @@
+"""Depth from one rectified frame. Only `features`, `network` and `stage` import torch."""

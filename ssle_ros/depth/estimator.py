@@ -1,0 +1,91 @@
+"""Depth from a rectified frame: runs the back end, and judges the frame as a whole."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from ssle_common.errors import InputError
+from ssle_common.geometry import DEPTH_SIZE_PX, RECTIFIED_SIZE_PX, Pinhole
+from ssle_common.resources import resource
+from ssle_common.rig import Rig
+from ssle_ros.depth.backend import Backend, OnnxRuntimeBackend
+from ssle_ros.depth.carrier import Carrier
+
+MIN_DECODED_SHARE = 0.03
+"""Of the depth image. Less is more likely a texture that resembles stripes than the projector."""
+MIN_TOO_NEAR_PIXELS = 16
+
+
+@dataclass(frozen=True)
+class DepthFrame:
+    """One frame's depth, in the scope's optical frame."""
+
+    camera: Pinhole
+    depth_m: np.ndarray
+    """float32 `(256, 256)`; NaN for unknown, -Inf for too near."""
+    stddev_m: np.ndarray
+    """float32 `(256, 256)`; NaN where `depth_m` is not finite."""
+    problem: str | None = None
+    """Why the frame has no depth at all."""
+
+    @classmethod
+    def blind(cls, camera: Pinhole, problem: str) -> "DepthFrame":
+        unknown = np.full((camera.size_px, camera.size_px), np.nan, np.float32)
+        return cls(camera, unknown, unknown, problem)
+
+    @property
+    def too_near(self) -> bool:
+        return bool(np.count_nonzero(self.depth_m == -np.inf) >= MIN_TOO_NEAR_PIXELS)
+
+    @property
+    def nearest_m(self) -> float:
+        """The smallest depth; -Inf when a region is too near, NaN when nothing is measured."""
+        if self.too_near:
+            return -math.inf
+        measured = self.depth_m[self.depth_m > 0]
+        return float(measured.min()) if measured.size else math.nan
+
+    def points_m(self) -> np.ndarray:
+        """float32 `(256, 256, 3)`; NaN where there is no depth."""
+        z = np.where(self.depth_m > 0, self.depth_m, np.float32(np.nan))
+        x, y = _rays(self.camera)
+        return cv2.merge((x * z, y * z, z))
+
+    def preview(self, range_m: tuple[float, float]) -> np.ndarray:
+        """BGR: red for near to blue for far, magenta for too near, black for unknown."""
+        near_m, far_m = range_m
+        measured = self.depth_m > 0
+        nearness = (far_m - np.where(measured, self.depth_m, far_m)) / (far_m - near_m)
+        picture = cv2.applyColorMap(cv2.convertScaleAbs(nearness, alpha=255), cv2.COLORMAP_TURBO)
+        picture[~measured] = 0
+        picture[self.depth_m == -np.inf] = (255, 0, 255)
+        return picture
+
+
+_rays = cache(Pinhole.rays)
+
+
+class DepthEstimator:
+    def __init__(self, rig: Rig, model: Path | None = None, threads: int = 1) -> None:
+        self.camera = Pinhole.covering(rig.lens, DEPTH_SIZE_PX)
+        model = model or resource("models/depth.onnx")
+        self.backend: Backend = OnnxRuntimeBackend(model, Carrier(rig).maps(), threads)
+
+    def estimate(self, rectified: np.ndarray) -> DepthFrame:
+        """`rectified` is the uint8 `(512, 512)` image of `Rectifier.rectify`."""
+        expected = (RECTIFIED_SIZE_PX, RECTIFIED_SIZE_PX)
+        if rectified.shape != expected or rectified.dtype != np.uint8:
+            raise InputError(
+                f"the rectified image is {rectified.dtype} {rectified.shape}, expected uint8 {expected}"
+            )
+        if not cv2.countNonZero(rectified):
+            return DepthFrame.blind(self.camera, "the tracker has no lock on the scope")
+        depth_m, stddev_m = self.backend.run(rectified)
+        if np.count_nonzero(~np.isnan(depth_m)) < MIN_DECODED_SHARE * depth_m.size:
+            problem = "no stripes of this rig show within its working range; is the projector on?"
+            return DepthFrame.blind(self.camera, problem)
+        return DepthFrame(self.camera, depth_m, stddev_m)

@@ -1,0 +1,50 @@
+"""The whole job without ROS: a raw frame in, depth and points out."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ssle_calib_ros.rectify import Rectifier
+from ssle_calib_ros.tracker import Track, Tracker
+from ssle_common.geometry import rotate
+from ssle_common.rig import Rig
+from ssle_ros.depth.estimator import DepthEstimator, DepthFrame
+
+
+@dataclass(frozen=True)
+class Measurement:
+    track: Track
+    depth: DepthFrame
+
+    def camera_points_m(self) -> np.ndarray:
+        """`(n, 3)` trusted points, in the optical frame of the raw image."""
+        pose = self.track.pose
+        if pose is None:
+            return np.empty((0, 3), np.float32)
+        trusted = np.flatnonzero(self.depth.depth_m > 0)
+        x, y, z = self.depth.points_m().reshape(-1, 3).take(trusted, axis=0).T
+        return np.stack((*rotate(x, y, pose.roll_rad), z), 1)
+
+
+class Pipeline:
+    """The stages that the tracker and depth nodes run, in one call."""
+
+    def __init__(self, rig: Rig, model: Path | None = None, threads: int = 1) -> None:
+        self.tracker = Tracker(rig.lens.notch)
+        self.rectifier = Rectifier(rig.lens)
+        self.estimator = DepthEstimator(rig, model, threads)
+
+    def reset(self) -> None:
+        """Forget the last frame, when the next is unrelated."""
+        self.tracker.reset()
+
+    def measure(self, image: np.ndarray) -> Measurement:
+        """`image` is uint8 `(height, width)`. A frame with no depth says why in `depth.problem`."""
+        track = self.tracker.track(image)
+        if track.pose is None:
+            problem = f"{track.problem}, so no stripes can be decoded"
+            return Measurement(track, DepthFrame.blind(self.estimator.camera, problem))
+        return Measurement(
+            track, self.estimator.estimate(self.rectifier.rectify(image, track.pose))
+        )

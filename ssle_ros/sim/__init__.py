@@ -1,0 +1,1 @@
+"""A simulated stripe laparoscope with exact truth, in torch."""

@@ -1,0 +1,82 @@
+"""The simulated scope: whole raw frames, with their truth."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from ssle_common import geometry
+from ssle_common.geometry import DEPTH_SIZE_PX, Circle, Pinhole, ScopePose
+from ssle_common.rig import Rig
+from ssle_ros.sim.draw import Draw
+from ssle_ros.sim.raycast import cast
+from ssle_ros.sim.render import random_look, render
+from ssle_ros.sim.scene import random_scene
+from ssle_ros.sim.sensor import expose, random_sensor
+
+
+@dataclass(frozen=True)
+class SimulatedFrame:
+    image: np.ndarray
+    """uint8 `(height, width)`."""
+    depth_m: np.ndarray
+    """For each raw pixel; 0 outside the boundary."""
+    rectified_depth_m: np.ndarray
+    """For each pixel of the depth stage's output."""
+    pose: ScopePose
+
+
+class SimulatedScope:
+    """A scope on a fixed camera head before one still scene. The seed decides all but the rig."""
+
+    def __init__(
+        self,
+        rig: Rig,
+        seed: int,
+        size_px: tuple[int, int] = (1440, 1080),
+        depth_range_m: tuple[float, float] | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self.rig, self.size_px = rig, size_px
+        self._draw = draw = Draw(seed, device=device)
+        extent = geometry.field_extent(rig.lens)
+        self._scene = random_scene(draw, extent, depth_range_m or rig.working_range_m)
+        self._look, self._sensor = random_look(draw, rig), random_sensor(draw)
+
+        uniform, side = np.random.default_rng(seed).uniform, min(size_px)
+        x, y = (length / 2 + side * uniform(-0.01, 0.01) for length in size_px)
+        self._start = ScopePose(Circle((x, y), side * uniform(0.385, 0.445)), uniform(0, math.tau))
+
+    def frame(self, turn_rad: float = 0.0) -> SimulatedFrame:
+        """The view after the scope has turned by this much from its start."""
+        pose = self._start.turned(self.rig.lens, turn_rad)
+        (width, height), device = self.size_px, self._draw.device
+        rows, columns = self._window(pose)
+        x = torch.arange(columns.start, columns.stop, device=device)
+        y = torch.arange(rows.start, rows.stop, device=device)
+        field = pose.pixel_to_field(x, y[:, None])
+        pitch_radii = 1 / pose.boundary.radius_px
+        rendering = render(self.rig, self._scene, self._look, field, pitch_radii, turn_rad)
+
+        radiance, depth_m = torch.zeros(2, 1, height, width, device=device)
+        radiance[:, rows, columns] = rendering.radiance
+        depth_m[:, rows, columns] = rendering.depth_m * (torch.hypot(*field) < 1)
+        image = expose(self._sensor, radiance, self._draw)
+
+        rays = Pinhole.covering(self.rig.lens, DEPTH_SIZE_PX).lens_rays()
+        scene_rays = geometry.rotate(*(torch.tensor(r, device=device) for r in rays), turn_rad)
+        rectified_m = cast(self._scene, *scene_rays).depth_m
+        raw, raw_m, small_m = (tensor[0].cpu().numpy() for tensor in (image, depth_m, rectified_m))
+        return SimulatedFrame(raw, raw_m, small_m, pose)
+
+    def _window(self, pose: ScopePose) -> tuple[slice, slice]:
+        """The rows and columns that the field stop leaves open, in sizes that suit the FFT."""
+        reach_px = pose.boundary.radius_px * (1.02 + self.rig.lens.notch.height_radii)
+        length = 32 * math.ceil(2 * reach_px / 32)
+        starts = (round(center - length / 2) for center in pose.boundary.center_px)
+        columns, rows = (
+            slice(max(start, 0), min(start + length, size))
+            for start, size in zip(starts, self.size_px, strict=True)
+        )
+        return rows, columns
