@@ -1,0 +1,150 @@
+"""The commands and their options. Each loads its work only when it runs, so help is instant."""
+
+from enum import StrEnum
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from ssle_common.errors import InputError, WorkError
+
+app = typer.Typer(
+    help="Metric depth from a laparoscope with a passive stripe projector.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Input = Annotated[
+    Path, Argument(metavar="INPUT", help="An image, a folder of images, a video or a rosbag.")
+]
+Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="Where to write.")]
+RigName = Annotated[str | None, Option("--rig", metavar="FILE", help="A rig file, or 'reference'.")]
+Topic = Annotated[str | None, Option(help="The image topic, in a bag that has several.")]
+Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="Picks the simulated scene.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
+
+
+class Storage(StrEnum):
+    mcap = "mcap"
+    sqlite3 = "sqlite3"
+
+
+@app.command()
+def demo(
+    output: Output = Path("out/demo"),
+    seconds: Annotated[float, Option(min=1, max=600, help="How long to measure.")] = 5.0,
+    seed: Seed = 0,
+) -> None:
+    """Run the nodes on the simulated scope; report rate, latency and error."""
+    _need("ros", "rclpy")
+    _need("sim", "torch", "matplotlib")
+    from ssle_cli.demo import run_demo
+
+    run_demo(output, seconds, seed)
+
+
+@app.command()
+def run(
+    source: Annotated[
+        str, Option(metavar="sim|topic|INPUT", help="'topic' starts no camera node.")
+    ] = "sim",
+    rig: RigName = None,
+    topic: Annotated[
+        str | None, Option(help="The image topic, of a bag or for '--source topic'.")
+    ] = None,
+    params: Annotated[
+        Path | None, Option(metavar="FILE", help="ROS parameters, on top of the defaults.")
+    ] = None,
+) -> None:
+    """Run the nodes until interrupted."""
+    _need("ros", "rclpy")
+    if source == "sim":
+        _need("sim", "torch")
+    from ssle_cli.graph import run_graph
+
+    run_graph(source, rig, topic, params)
+
+
+@app.command()
+def track(
+    input_path: Input, as_json: Json = False, rig: RigName = None, topic: Topic = None
+) -> None:
+    """Find the scope's boundary and notch on each frame."""
+    from ssle_cli.offline import track_frames
+
+    track_frames(input_path, topic, rig, as_json)
+
+
+@app.command()
+def depth(input_path: Input, output: Output, rig: RigName = None, topic: Topic = None) -> None:
+    """Write a point cloud, a depth image and a preview for each frame."""
+    if not rig:
+        raise InputError("depth needs a calibration: give --rig FILE, or --rig reference")
+    from ssle_cli.offline import measure_frames
+
+    measure_frames(input_path, topic, rig, output)
+
+
+@app.command()
+def simulate(
+    output: Output,
+    frames: Annotated[int, Option(min=1, max=100_000, help="How many.")] = 8,
+    rig: Annotated[
+        str, Option(metavar="FILE", help="A rig file, 'reference' or 'random'.")
+    ] = "reference",
+    seed: Seed = 0,
+    bag: Annotated[Storage | None, Option(help="Write a rosbag, not image files.")] = None,
+    turn_deg: Annotated[
+        float | None,
+        Option(
+            min=-180,
+            max=180,
+            help="Show one scene, and turn the scope by this much a frame. Bags default to 3; "
+            "image files to unrelated scenes.",
+        ),
+    ] = None,
+    size: Annotated[str, Option(metavar="WxH", help="Of the frames.")] = "1440x1080",
+    range_mm: Annotated[
+        tuple[float, float] | None,
+        Option(metavar="NEAR FAR", help="Where the scene lies. Default: the working range."),
+    ] = None,
+    device: Annotated[str, Option(help="A torch device, such as 'cuda'.")] = "cpu",
+) -> None:
+    """Write simulated frames, their exact truth and their rig file."""
+    _need("sim", "torch")
+    from ssle_cli.simulate import write_simulation
+
+    write_simulation(output, frames, rig, seed, bag, turn_deg, size, range_mm, device)
+
+
+@app.command()
+def bench(
+    input_path: Annotated[
+        Path | None, Argument(metavar="[INPUT]", help="Default: simulated frames in three sizes.")
+    ] = None,
+    rig: RigName = None,
+    topic: Topic = None,
+    repeats: Annotated[int, Option(min=1, max=100_000, help="Frames to time.")] = 200,
+    threads: Annotated[int, Option(min=1, max=64, help="For the depth network.")] = 1,
+    as_json: Json = False,
+) -> None:
+    """Time each stage from a raw frame to a cloud, without ROS."""
+    if input_path is None:
+        _need("sim", "torch")
+    elif not rig:
+        raise InputError("bench needs a calibration for INPUT: give --rig FILE, or --rig reference")
+    from ssle_cli.bench import run_bench
+
+    run_bench(input_path, topic, rig or "reference", repeats, threads, as_json)
+
+
+def _need(extra: str, *modules: str) -> None:
+    for module in modules:
+        if find_spec(module) is None:
+            raise WorkError(
+                f"this command needs {module}: run `make setup`, or `pip install '.[{extra}]'`"
+            )

@@ -1,0 +1,50 @@
+"""Entry points. They load nothing heavy until Ctrl-C is safe and the environment is set."""
+
+import importlib
+import signal
+import sys
+from typing import NoReturn
+
+NODES = {
+    "camera": ("ssle_ros.camera_node", "CameraNode"),
+    "tracker": ("ssle_calib_ros.tracker_node", "TrackerNode"),
+    "depth": ("ssle_ros.depth_node", "DepthNode"),
+}
+
+
+def ssle() -> None:
+    _prepare()
+    # Like other filters, end quietly when the reader of our output has gone.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    from ssle_cli.app import app
+    from ssle_common.errors import InputError, WorkError, exit_status
+
+    try:
+        app(prog_name="ssle")
+    except (InputError, WorkError) as error:
+        sys.exit(exit_status(error))
+
+
+def ssle_node() -> NoReturn:
+    """`ssle_node camera|tracker|depth --ros-args ...`, for `ssle run`, `ros2 run` and launch files."""
+    _prepare()
+    if len(sys.argv) < 2 or sys.argv[1] not in NODES:
+        print(f"usage: ssle_node {'|'.join(NODES)} [--ros-args ...]", file=sys.stderr)
+        sys.exit(2)
+    from ssle_common.node import run_node
+
+    module, name = NODES[sys.argv[1]]
+    run_node(getattr(importlib.import_module(module), name))
+
+
+def _prepare() -> None:
+    # A KeyboardInterrupt in the middle of an import prints a traceback. Dying at once loses
+    # nothing: files are written atomically, and what starts ROS sets its own handlers.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    from ssle_common.environment import prepare_process
+
+    prepare_process()
+
+
+if __name__ == "__main__":
+    ssle_node()

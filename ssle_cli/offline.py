@@ -1,0 +1,117 @@
+"""`ssle track` and `ssle depth`: every frame of an input, in order, without ROS."""
+
+import json
+import math
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from ssle_calib_ros.tracker import Track, Tracker
+from ssle_common.errors import InputError, exit_status
+from ssle_common.files import make_folder, write_file, write_image, write_ply
+from ssle_common.frames import Frame, FrameSource
+from ssle_common.names import SCOPE_FRAME
+from ssle_common.rig import load_rig
+from ssle_common.sources import open_source
+
+
+def track_frames(path: Path, topic: str | None, rig_name: str | None, as_json: bool) -> None:
+    tracker = Tracker(load_rig(rig_name).lens.notch if rig_name else None)
+    source = open_source(path, topic)
+    for frame, image in _readable_frames(source):
+        if not source.is_sequence:
+            tracker.reset()
+        track = tracker.track(image)
+        tqdm.write(_track_json(frame, track) if as_json else _track_text(frame, track))
+
+
+def measure_frames(path: Path, topic: str | None, rig_name: str, output: Path) -> None:
+    from ssle_ros.pipeline import Pipeline  # Tracking alone starts faster without ONNX Runtime.
+
+    rig, source = load_rig(rig_name), open_source(path, topic)
+    _check_names(source, output)
+    pipeline = Pipeline(rig, threads=min(4, os.cpu_count() or 1))
+    camera = pipeline.estimator.camera
+    frames = measured = 0
+    for frame, image in _readable_frames(source):
+        if not frames:
+            make_folder(output)
+            intrinsics = {"frame": SCOPE_FRAME, "size_px": camera.size_px, "K": camera.K.tolist()}
+            write_file(output / "depth_camera.json", json.dumps(intrinsics).encode())
+        if not source.is_sequence:
+            pipeline.reset()
+        measurement = pipeline.measure(image)
+        depth, stem = measurement.depth, Path(frame.name).stem
+        write_ply(output / f"{stem}.ply", measurement.camera_points_m())
+        write_image(output / f"{stem}_depth.tiff", depth.depth_m)
+        write_image(output / f"{stem}_preview.png", depth.preview(rig.working_range_m))
+        if depth.problem:
+            tqdm.write(f"{frame.name}: no points: {depth.problem}", sys.stderr)
+        elif depth.too_near:
+            tqdm.write(f"{frame.name}: a surface is nearer than the working range", sys.stderr)
+        frames, measured = frames + 1, measured + bool((depth.depth_m > 0).any())
+    print(f"{output}: {measured} of {frames} frames have points", file=sys.stderr)
+
+
+def _readable_frames(source: FrameSource) -> Iterator[tuple[Frame, np.ndarray]]:
+    """Report each unreadable frame and go on; after the last frame, exit with its status."""
+    status = seen = 0
+    for frame in tqdm(source.frames(), total=source.count, unit="frame", delay=1, disable=None):
+        seen += 1
+        try:
+            image = frame.load()
+        except InputError as error:
+            status = exit_status(error)
+        else:
+            yield frame, image
+    if source.count and seen < source.count:
+        print(f"{source.path}: ends after {seen} of {source.count} frames", file=sys.stderr)
+    if status:
+        sys.exit(status)
+
+
+def _check_names(source: FrameSource, output: Path) -> None:
+    """Refuse to let one result overwrite another, or to mix results with their inputs."""
+    if source.is_sequence:
+        return
+    if output.resolve() == source.path.resolve():
+        raise InputError(f"{output}: the results would become inputs; choose another folder")
+    names: dict[str, str] = {}
+    for frame in source.frames():
+        stem = Path(frame.name).stem
+        if names.setdefault(stem, frame.name) != frame.name:
+            raise InputError(
+                f"{source.path}: {names[stem]} and {frame.name} would share {stem}.ply"
+            )
+
+
+def _track_json(frame: Frame, track: Track) -> str:
+    boundary, angle_rad = track.boundary, track.notch_angle_rad
+    return json.dumps(
+        {
+            "name": frame.name,
+            "center": [round(c, 4) for c in boundary.center_px] if boundary else None,
+            "radius": round(boundary.radius_px, 4) if boundary else None,
+            "notch_angle_deg": None
+            if angle_rad is None
+            else round(math.degrees(angle_rad), 4) % 360,
+            "stamp_ns": frame.stamp_ns,
+            "problem": track.problem,
+        }
+    )
+
+
+def _track_text(frame: Frame, track: Track) -> str:
+    parts = []
+    if track.boundary:
+        x, y = track.boundary.center_px
+        parts.append(f"centre ({x:.2f}, {y:.2f}), radius {track.boundary.radius_px:.2f} px")
+    if track.notch_angle_rad is not None:
+        parts.append(f"notch at {math.degrees(track.notch_angle_rad):.3f}°")
+    if track.problem:
+        parts.append(track.problem)
+    return f"{frame.name}: {', '.join(parts)}"

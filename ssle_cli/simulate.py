@@ -1,0 +1,71 @@
+"""`ssle simulate`."""
+
+import math
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from ssle_common.errors import InputError
+from ssle_common.rig import load_rig
+from ssle_ros.sim.dataset import write_set
+from ssle_ros.sim.rigs import random_rig
+from ssle_ros.sim.scope import SimulatedScope
+
+SIDES_PX = range(128, 4097)
+BAG_TURN_DEG = 3.0
+
+
+def write_simulation(
+    output: Path,
+    count: int,
+    rig_name: str,
+    seed: int,
+    bag: str | None,
+    turn_deg: float | None,
+    size: str,
+    range_mm: tuple[float, float] | None,
+    device: str,
+) -> None:
+    rng = np.random.default_rng(seed)
+    rig = random_rig(rng) if rig_name == "random" else load_rig(rig_name)
+    size_px, range_m = _size_px(size), _range_m(range_mm) if range_mm else None
+    _check_device(device)
+    if bag and turn_deg is None:
+        turn_deg = BAG_TURN_DEG
+
+    def scope(scene_seed: int) -> SimulatedScope:
+        return SimulatedScope(rig, scene_seed, size_px, range_m, device)
+
+    if turn_deg is None:
+        frames = (scope(int(rng.integers(2**31))).frame() for _ in range(count))
+    else:
+        frames = map(scope(seed).frame, (index * math.radians(turn_deg) for index in range(count)))
+    write_set(output, rig, tqdm(frames, total=count, unit="frame", delay=1, disable=None), bag)
+    print(f"{output}: {count} frames, their truth and rig.yaml", file=sys.stderr)
+
+
+def _size_px(size: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,5})[x×](\d{1,5})", size.lower())
+    if not match or any(int(side) not in SIDES_PX for side in match.groups()):
+        raise InputError(
+            f"--size must be like 1440x1080, each from {SIDES_PX[0]} to {SIDES_PX[-1]}"
+        )
+    return int(match[1]), int(match[2])
+
+
+def _range_m(range_mm: tuple[float, float]) -> tuple[float, float]:
+    near_mm, far_mm = range_mm
+    if not 10 <= near_mm < far_mm <= 1000:
+        raise InputError("--range-mm must be NEAR FAR, rising, from 10 to 1000 millimetres")
+    return near_mm / 1000, far_mm / 1000
+
+
+def _check_device(device: str) -> None:
+    try:
+        torch.Generator(device)
+    except RuntimeError as error:
+        raise InputError(f"torch cannot use the device {device!r} here") from error
