@@ -16,6 +16,7 @@ SECTORS = 720
 CANDIDATES = 3
 PATCH_SAMPLES_PER_HEIGHT = 20
 LIGHTING_DEGREE = 3
+STEP_TOLERANCE_RAD = 1e-4
 MIN_FILL = 0.25
 """The notch shows the scene, so it is at least this bright against the field beside it."""
 MIN_CORRELATION = 0.6
@@ -29,7 +30,14 @@ class NotchFit:
 
 def find_notch(image: np.ndarray, rim: Rim, notch: Notch) -> NotchFit | None:
     """None when no notch shows, or when more than one mark could be it."""
-    fits = (_fit_template(image, rim, notch, angle) for angle in _candidates(image, rim, notch))
+    # Few blurs occur, and each has one cached template. A notch of another shape, such as a cusp,
+    # leaves a sharp template no flank to hold on to, but a soft one still finds its middle.
+    blur_radii = 1.1 ** round(math.log(rim.blur_px / rim.circle.radius_px, 1.1))
+    fits = (
+        _fit_template(image, ScopePose(rim.circle, angle), notch, blur_radii)
+        or _fit_template(image, ScopePose(rim.circle, angle), notch, notch.height_radii / 5)
+        for angle in _candidates(image, rim, notch)
+    )
     found = [fit for fit in fits if fit is not None]
     return found[0] if len(found) == 1 else None
 
@@ -106,12 +114,13 @@ def _template(notch: Notch, blur_radii: float) -> _Template:
     return _Template(x, y, plain, outside, turn, lighting, model, np.linalg.pinv(model.T))
 
 
-def _fit_template(image: np.ndarray, rim: Rim, notch: Notch, angle_rad: float) -> NotchFit | None:
+def _fit_template(
+    image: np.ndarray, guess: ScopePose, notch: Notch, blur_radii: float
+) -> NotchFit | None:
     """Gauss-Newton on the angle. Everything else about the patch is linear, and projected out."""
-    blur_radii = 1.1 ** round(math.log(rim.blur_px / rim.circle.radius_px, 1.1))
-    template = _template(notch, blur_radii)
+    template, angle_rad = _template(notch, blur_radii), guess.notch_angle_rad
     for _ in range(8):
-        patch = _patch(image, ScopePose(rim.circle, angle_rad), template)
+        patch = _patch(image, ScopePose(guess.boundary, angle_rad), template)
         if patch is None:
             return None
         terms = template.solver @ patch
@@ -121,7 +130,7 @@ def _fit_template(image: np.ndarray, rim: Rim, notch: Notch, angle_rad: float) -
         information = turn @ turn + 1e-9
         step_rad = float(np.clip(turn @ residual / information, -2 * blur_radii, 2 * blur_radii))
         angle_rad += step_rad
-        if abs(step_rad) < blur_radii / 20:
+        if abs(step_rad) < STEP_TOLERANCE_RAD:
             break
     else:
         return None

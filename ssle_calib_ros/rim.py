@@ -1,4 +1,4 @@
-"""The boundary to hundredths of a pixel: sub-pixel edge points, and a robust circle through them."""
+"""The precise boundary: sub-pixel edge points, and a robust circle through them."""
 
 import math
 from dataclasses import dataclass
@@ -167,7 +167,7 @@ def _robust_fit(
     design: np.ndarray, values: np.ndarray, variance: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Reweighted least squares with a Cauchy loss: the solution, the weights, and its stddev."""
-    # A bright edge is not as exact as its noise suggests, so no point counts for much more than most.
+    # A bright edge is not as exact as its noise suggests, so no point may outweigh the rest.
     prior = 1 / (variance + _median(variance) / 2)
     weights = prior
     for _ in range(5):

@@ -1,4 +1,4 @@
-"""The ring image: the frame unrolled around a circle, so that a true boundary is a straight line."""
+"""The ring image: the frame unrolled around a circle, so that the boundary is straight."""
 
 import math
 from functools import cache

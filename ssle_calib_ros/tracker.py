@@ -1,4 +1,4 @@
-"""The scope's boundary and notch on every frame, and whether they are good enough to measure with."""
+"""The scope's boundary and notch on every frame, and whether they are fit to measure with."""
 
 import math
 from dataclasses import dataclass

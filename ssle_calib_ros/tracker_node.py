@@ -36,17 +36,18 @@ class TrackerNode(SsleNode):
         FrameInput(self, names.RAW_IMAGE_TOPIC, self._on_frame)
 
     def _on_frame(self, image: np.ndarray, message: Image) -> str | None:
-        if self._shape not in (None, image.shape):
-            self.health.warn(f"the frame size changed to {image.shape[1]}x{image.shape[0]}")
-        self._shape = image.shape
+        shape = (message.height, message.width)
+        if self._shape not in (None, shape):
+            self.health.warn(f"the frame size changed to {message.width}x{message.height}")
+        self._shape = shape
         track = self._tracker.track(image)
         pose, stamp = track.pose, message.header.stamp
         message.header.frame_id = names.CAMERA_FRAME
 
         def camera_info() -> CameraInfo:
             if self._calibrated and pose:
-                return self._calibrated.raw_info(message.header, image.shape, pose)
-            return messages.camera_info_message(message.header, image.shape, None)
+                return self._calibrated.raw_info(message.header, shape, pose)
+            return messages.camera_info_message(message.header, shape, None)
 
         if self._calibrated:
             self._calibrated.publish_rectified(image, pose, stamp)

@@ -65,8 +65,9 @@ def run(
     if source == "sim":
         _need("sim", "torch")
     from ssle_cli.graph import run_graph
+    from ssle_cli.plan import plan_graph
 
-    run_graph(source, rig, topic, params)
+    run_graph(plan_graph(source, rig or "", topic or "", str(params or "")))
 
 
 @app.command()

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from ssle_cli.graph import Graph, parameters
+from ssle_cli.graph import Graph
 from ssle_cli.monitor_node import MonitorNode, Observations, monitoring
+from ssle_cli.plan import plan_graph
 from ssle_common.errors import WorkError
 from ssle_common.files import make_folder, write_ply
 
@@ -21,9 +22,9 @@ def run_demo(output: Path, seconds: float, seed: int) -> None:
     make_folder(output)
     # Simulated depth must not reach a robot elsewhere on the network.
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-    nodes = {name: parameters(name, rig="reference") for name in ("camera", "tracker", "depth")}
-    nodes["camera"] += parameters("camera", source="sim", sim_seed=seed)
-    with Graph(nodes) as graph, monitoring() as monitor:
+    plan = plan_graph("sim")
+    plan.nodes["camera"]["sim_seed"] = seed
+    with Graph(plan) as graph, monitoring() as monitor:
         _wait_for_clouds(graph, monitor)
         seen = _observe(graph, monitor, seconds)
     if graph.interrupted:

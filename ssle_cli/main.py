@@ -26,7 +26,7 @@ def ssle() -> None:
 
 
 def ssle_node() -> NoReturn:
-    """`ssle_node camera|tracker|depth --ros-args ...`, for `ssle run`, `ros2 run` and launch files."""
+    """`ssle_node camera|tracker|depth --ros-args ...`, for `ssle run` and launch files."""
     _prepare()
     if len(sys.argv) < 2 or sys.argv[1] not in NODES:
         print(f"usage: ssle_node {'|'.join(NODES)} [--ros-args ...]", file=sys.stderr)

@@ -10,13 +10,12 @@ import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
-from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import Image, PointCloud2
 
 from ssle_common import messages, names
 from ssle_common.errors import WorkError
 from ssle_common.frames import decode_message
-from ssle_common.node import QUEUE
+from ssle_common.node import QUEUE, start_ros
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,7 @@ class MonitorNode(Node):
 
 @contextmanager
 def monitoring() -> Iterator[MonitorNode]:
-    rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
+    start_ros([])
     monitor = MonitorNode()
     try:
         yield monitor

@@ -43,7 +43,8 @@ def write_simulation(
     if turn_deg is None:
         frames = (scope(int(rng.integers(2**31))).frame() for _ in range(count))
     else:
-        frames = map(scope(seed).frame, (index * math.radians(turn_deg) for index in range(count)))
+        turning = scope(seed)
+        frames = (turning.frame(index * math.radians(turn_deg)) for index in range(count))
     write_set(output, rig, tqdm(frames, total=count, unit="frame", delay=1, disable=None), bag)
     print(f"{output}: {count} frames, their truth and rig.yaml", file=sys.stderr)
 

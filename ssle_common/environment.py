@@ -5,19 +5,22 @@ import os
 from ssle_common.resources import resource
 
 MAX_FRAME_PIXELS = 50_000_000
-# Kilted reads the first, and Jazzy only the second.
+KILTED_RCLPY = 9
+# Kilted reads the first and complains of the second. Jazzy reads only the second.
 DDS_PROFILE_VARIABLES = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
 
 
 def dds_environment() -> dict[str, str]:
-    """The variables that apply our Fast DDS profile; none if the user has set a profile."""
+    """The variable that applies our Fast DDS profile; none if the user has set a profile."""
     if any(os.environ.get(name) for name in DDS_PROFILE_VARIABLES):
         return {}
-    return dict.fromkeys(DDS_PROFILE_VARIABLES, str(resource("config/fastdds.xml")))
+    from importlib.metadata import version  # Slow to load, and only ROS processes need it.
+
+    before_kilted = int(version("rclpy").split(".")[0]) < KILTED_RCLPY
+    return {DDS_PROFILE_VARIABLES[before_kilted]: str(resource("config/fastdds.xml"))}
 
 
 def prepare_process() -> None:
-    os.environ.update(dds_environment())
     defaults = {
         # Our matrices are tiny, and idle BLAS workers spin on a core that another node needs.
         "OPENBLAS_NUM_THREADS": "1",

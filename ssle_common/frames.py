@@ -1,4 +1,4 @@
-"""Frames, and the one conversion from any pixel format to the grey image that the algorithms take."""
+"""Frames, and the one conversion from any pixel format to an 8-bit grey image."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -85,7 +85,7 @@ def decode_message(message: Any) -> np.ndarray:
             f"{width}x{height} {message.encoding} image"
         )
     rows = np.frombuffer(message.data, np.uint8, height * step).reshape(height, step)
-    image = np.ascontiguousarray(rows[:, :row_bytes])
+    image: np.ndarray = np.ascontiguousarray(rows[:, :row_bytes])
     if bits == 16:
         image = image.view(">u2" if message.is_bigendian else "<u2").astype(np.uint16)
     if conversion is not None:

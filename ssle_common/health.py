@@ -68,4 +68,4 @@ class Health:
         self._since_s = time.monotonic()
         self._latencies_s: list[float] = []
         self._problems: Counter[str] = Counter()
-        self._warning: str | None = None
+        self._warning = ""

@@ -67,7 +67,7 @@ def camera_info_message(
     K: np.ndarray | None,
     rational_polynomial: np.ndarray | None = None,
 ) -> CameraInfo:
-    """For an image of this shape. With no `K`, the zeros tell every tool that it is uncalibrated."""
+    """For an image of this shape. With no `K`, the zeros tell tools that it is uncalibrated."""
     message = CameraInfo(header=header, height=shape[0], width=shape[1])
     if K is None:
         return message

@@ -21,8 +21,10 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import Image
 
+from ssle_common.environment import dds_environment
 from ssle_common.errors import InputError, WorkError, exit_status
 from ssle_common.frames import decode_message
+from ssle_common.geometry import RECTIFIED_SIZE_PX
 from ssle_common.health import Health, Level
 from ssle_common.messages import status_message
 from ssle_common.names import DIAGNOSTICS_TOPIC, NAMESPACE
@@ -120,8 +122,16 @@ class FrameInput:
             problem = self._handler(decode_message(message), message)
         except (InputError, cv2.error, np.linalg.LinAlgError) as error:
             problem = f"unusable frame: {' '.join(str(error).split())}"
+            # Answer as for a black frame, so that no reader is left with the last good result.
+            self._handler(np.zeros((RECTIFIED_SIZE_PX, RECTIFIED_SIZE_PX), np.uint8), message)
         latency_s = (time.time_ns() - info["source_timestamp"]) / 1e9
         self._node.health.record(latency_s, problem, dropped)
+
+
+def start_ros(arguments: list[str]) -> None:
+    """With our DDS profile, and without rclpy's signal handlers, which race with shutdown."""
+    os.environ.update(dds_environment())
+    rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
 
 
 def run_node(create: Callable[[], SsleNode]) -> NoReturn:
@@ -131,7 +141,7 @@ def run_node(create: Callable[[], SsleNode]) -> NoReturn:
         signal.signal(number, lambda received, _: stops.append(received))
     # Each node has about one core, and OpenCV's workers would only compete for it.
     cv2.setNumThreads(1)
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    start_ros(sys.argv)
     status = 0
     try:
         node = create()

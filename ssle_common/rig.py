@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import yaml
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.dataclasses import dataclass
 
 from ssle_common.errors import InputError
@@ -15,17 +15,25 @@ from ssle_common.yaml_files import read_yaml
 
 _CHECKED = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-Offset = Annotated[float, Field(ge=-0.5, le=0.5)]
-Xi = Annotated[float, Field(ge=-2.0, le=0.2)]
+
+def _no_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+Number = Annotated[float, BeforeValidator(_no_boolean)]
+Offset = Annotated[Number, Field(ge=-0.5, le=0.5)]
+Xi = Annotated[Number, Field(ge=-2.0, le=0.2)]
 
 
 @dataclass(frozen=True, config=_CHECKED)
 class Notch:
     """The outward triangle on the field stop."""
 
-    height_radii: Annotated[float, Field(ge=0.01, le=0.1)] = 0.045
+    height_radii: Annotated[Number, Field(ge=0.01, le=0.1)] = 0.045
     """From the boundary to the tip."""
-    half_width_deg: Annotated[float, Field(ge=0.5, le=8.0)] = 2.5
+    half_width_deg: Annotated[Number, Field(ge=0.5, le=8.0)] = 2.5
     """At the boundary, seen from its centre."""
 
 
@@ -33,13 +41,13 @@ class Notch:
 class Lens:
     """The lens descriptor. In the lens frame it holds for any camera head, zoom and rotation."""
 
-    focal_length_radii: Annotated[float, Field(ge=0.5, le=10.0)]
+    focal_length_radii: Annotated[Number, Field(ge=0.5, le=10.0)]
     division_xi: Xi
     """Distortion in the division model; negative is barrel."""
     principal_point_radii: tuple[Offset, Offset]
     rotation_center_radii: tuple[Offset, Offset]
     """Q: the point that stays on one pixel while the scope turns."""
-    view_angle_deg: Annotated[float, Field(ge=-90.0, le=90.0)] = 0.0
+    view_angle_deg: Annotated[Number, Field(ge=-90.0, le=90.0)] = 0.0
     """Between the shaft and the optical axis; positive looks away from the notch."""
     notch: Notch
 
@@ -57,11 +65,11 @@ class Lens:
 class Projector:
     """The stripe projector, placed in the 3-D lens frame."""
 
-    position_m: tuple[float, float, float]
-    rotation_vector_deg: tuple[float, float, float]
+    position_m: tuple[Number, Number, Number]
+    rotation_vector_deg: tuple[Number, Number, Number]
     """Projector to lens, as axis times angle."""
     division_xi: Xi
-    lit_radius: Annotated[float, Field(gt=0.0, le=2.0)]
+    lit_radius: Annotated[Number, Field(gt=0.0, le=2.0)]
     """Of the lit disc, in mask coordinates."""
 
     def __post_init__(self) -> None:
@@ -73,8 +81,8 @@ class Projector:
 class Mask:
     """Binary stripes: bright where `sin(2π (m_y / period + phase_periods)) > 0`."""
 
-    period: Annotated[float, Field(ge=0.005, le=0.5)]
-    phase_periods: float = 0.0
+    period: Annotated[Number, Field(ge=0.005, le=0.5)]
+    phase_periods: Number = 0.0
 
 
 @dataclass(frozen=True, config=_CHECKED, kw_only=True)
@@ -85,7 +93,7 @@ class Rig:
     lens: Lens
     projector: Projector
     mask: Mask
-    working_range_m: tuple[float, float]
+    working_range_m: tuple[Number, Number]
     """The nearest and the farthest depth that is reported."""
 
     def __post_init__(self) -> None:

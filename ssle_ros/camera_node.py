@@ -93,13 +93,12 @@ class CameraNode(SsleNode):
         except ModuleNotFoundError as error:
             raise WorkError(f"the simulator needs {error.name}: install the sim extra") from error
         scope, count = SimulatedScope(rig, self._seed), self._sweep_frames
-        self.get_logger().info(f"rendering {count} simulated frames")
         sweep: list[tuple[np.ndarray, np.ndarray]] = []
         for index in itertools.cycle([*range(count), *range(count - 2, 0, -1)]):
             if index == len(sweep):
                 frame = scope.frame(index * SWEEP_STEP_RAD)
                 sweep.append((frame.image, frame.rectified_depth_m))
-                self.health.warn("rendering the simulated frames")
+                self.health.warn(f"rendering {count} simulated frames; the full rate follows")
             image, truth_m = sweep[index]
             self._send(image, 1 / self._rate_hz, truth_m=truth_m)
 

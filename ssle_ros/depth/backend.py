@@ -1,6 +1,5 @@
 """What runs the depth graph. A back end holds no logic of its own."""
 
-import dataclasses
 from pathlib import Path
 from typing import Protocol
 
@@ -35,8 +34,7 @@ class OnnxRuntimeBackend:
         # Spinning workers would take the core that the tracker needs.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         # With every size known, the shape arithmetic folds away and more layers fuse.
-        options.add_free_dimension_override_by_name("sample_grid", maps.sample_grid.shape[1])
-        options.add_free_dimension_override_by_name("cell_maps", maps.cell_maps.shape[2])
+        options.add_free_dimension_override_by_name("cells", maps.cell_maps.shape[2])
         try:
             self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
@@ -44,8 +42,8 @@ class OnnxRuntimeBackend:
         version = self._session.get_modelmeta().custom_metadata_map.get("format_version")
         if version != MODEL_FORMAT_VERSION:
             raise InputError(f"{model}: not a depth model of format {MODEL_FORMAT_VERSION}")
-        self._maps = dataclasses.asdict(maps)
+        self._maps = vars(maps)
 
     def run(self, rectified: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        depth_m, stddev_m = self._session.run(None, {"image": rectified[None, None], **self._maps})
-        return depth_m[0, 0], stddev_m[0, 0]
+        depth_m, stddev_m = self._session.run(None, {"image": rectified, **self._maps})
+        return depth_m, stddev_m

@@ -26,16 +26,21 @@ MIN_STRIPES = 8
 
 @dataclass(frozen=True)
 class RigMaps:
-    """The rig as the depth stage takes it: float32 arrays, named as the graph's inputs."""
+    """The rig as the depth stage takes it, named as the graph's inputs.
 
-    sample_grid: np.ndarray
-    """`(1, 3 cells, 3 cells, 2)`: each sample's place in the rectified image, from -1 to 1."""
+    An index and its weight are a bilinear lookup: see `_bilinear_lookup`.
+    """
+
+    sample_index: np.ndarray
+    sample_weight: np.ndarray
+    """`(4, 9, cells, cells)`: each cell's samples, from the rectified image."""
     cell_maps: np.ndarray
     """`(1, 4, cells, cells)`: see `Carrier.cell_maps`."""
-    depth_grid: np.ndarray
-    """`(1, 256, 256, 2)`: each depth pixel's place in the carrier grid, from -1 to 1."""
+    pixel_index: np.ndarray
+    pixel_weight: np.ndarray
+    """`(4, 1, 256, 256)`: each depth pixel, from the cells."""
     inverse_depth: np.ndarray
-    """`(1, 3, 256, 256)`: each pixel's inverse depth in 1/m, as a quadratic in disparity."""
+    """`(3, 256, 256)`: each pixel's inverse depth in 1/m, as a quadratic in disparity."""
     working_range_m: np.ndarray
     """`(2,)`."""
 
@@ -93,30 +98,35 @@ class Carrier:
         return np.stack((phase % 1, disc, disc_slope, stop)).astype(np.float32)
 
     def maps(self) -> RigMaps:
-        rig = self.rig
-        rectified = Pinhole.covering(rig.lens, RECTIFIED_SIZE_PX)
-        samples = geometry.rotate(*self.rays(SAMPLES_PER_CELL), geometry.NOTCH_UP_RAD)
-        sample_grid = np.stack(samples, -1) * rectified.focal_px / (rectified.size_px / 2)
-
-        x, y = Pinhole.covering(rig.lens, DEPTH_SIZE_PX).lens_rays()
-        rays = (x.astype(float), y.astype(float))
-        periods = np.stack(self._mask(rays, self.depth_m), -1) / rig.mask.period
-        along, across = np.moveaxis(periods - self._center_periods, -1, 0)
-        depth_grid = np.stack((self._sign * across, along), -1) * 2 * CELLS_PER_PERIOD / self.cells
-
-        # Triangulation: the parabola through the carrier's wall and both ends of the range.
-        ends = [(self.disparity(rays, z), 1 / z - 1 / self.depth_m) for z in rig.working_range_m]
-        (near, near_rise), (far, far_rise) = ends
-        curvature = (near_rise / near - far_rise / far) / (near - far)
-        terms = (
-            np.full_like(near, 1 / self.depth_m),
-            near_rise / near - curvature * near,
-            curvature,
+        rectified = Pinhole.covering(self.rig.lens, RECTIFIED_SIZE_PX)
+        by_cell = (self.cells, SAMPLES_PER_CELL) * 2
+        x, y = (
+            ray.reshape(by_cell).transpose(1, 3, 0, 2).reshape(-1, self.cells, self.cells)
+            for ray in geometry.rotate(*self.rays(SAMPLES_PER_CELL), geometry.NOTCH_UP_RAD)
+        )
+        samples = _bilinear_lookup(
+            x * rectified.focal_px, y * rectified.focal_px, RECTIFIED_SIZE_PX
         )
 
-        arrays = (sample_grid, self.cell_maps(), depth_grid, np.stack(terms))
-        first, second, third, fourth = (array[None].astype(np.float32) for array in arrays)
-        return RigMaps(first, second, third, fourth, np.array(rig.working_range_m, np.float32))
+        x, y = Pinhole.covering(self.rig.lens, DEPTH_SIZE_PX).lens_rays()
+        rays = (x.astype(float), y.astype(float))
+        periods = np.array(self._mask(rays, self.depth_m)) / self.rig.mask.period
+        along, across = (periods - self._center_periods[:, None, None])[:, None] * CELLS_PER_PERIOD
+        pixels = _bilinear_lookup(self._sign * across, along, self.cells)
+
+        range_m = np.array(self.rig.working_range_m, np.float32)
+        return RigMaps(
+            *samples, self.cell_maps()[None], *pixels, self._triangulation(rays), range_m
+        )
+
+    def _triangulation(self, rays: XY) -> np.ndarray:
+        """Inverse depth against disparity: a parabola through the carrier and both range ends."""
+        (near, near_rise), (far, far_rise) = (
+            (self.disparity(rays, z), 1 / z - 1 / self.depth_m) for z in self.rig.working_range_m
+        )
+        curvature = (near_rise / near - far_rise / far) / (near - far)
+        slope = near_rise / near - curvature * near
+        return np.array((np.full_like(slope, 1 / self.depth_m), slope, curvature), np.float32)
 
     def _grid(self, per_cell: int) -> XY:
         """Mask coordinates: rows step along the stripes, and columns across them."""
@@ -157,3 +167,17 @@ class Carrier:
                 f"the rig shows {stripes:.0f} stripes of {period_px:.1f} rectified pixels; depth "
                 f"needs at least {MIN_STRIPES} stripes of {MIN_PERIOD_PX:.0f} pixels"
             )
+
+
+def _bilinear_lookup(x: np.ndarray, y: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The flat indices and weights of the four pixels around points of a square image.
+
+    Points count from the image's centre, and those off the image weigh nothing. In ONNX Runtime,
+    gathering by such a table is faster than GridSample.
+    """
+    (left, right_share), (top, lower_share) = (np.divmod(c + (size - 1) / 2, 1) for c in (x, y))
+    inside = (left >= 0) & (left < size - 1) & (top >= 0) & (top < size - 1)
+    corner = np.where(inside, top * size + left, 0).astype(np.int64)
+    shares = [a * b for a in (1 - lower_share, lower_share) for b in (1 - right_share, right_share)]
+    index = np.array([corner + step for step in (0, 1, size, size + 1)])
+    return index, np.array(shares, np.float32) * inside

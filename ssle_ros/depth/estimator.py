@@ -80,7 +80,8 @@ class DepthEstimator:
         expected = (RECTIFIED_SIZE_PX, RECTIFIED_SIZE_PX)
         if rectified.shape != expected or rectified.dtype != np.uint8:
             raise InputError(
-                f"the rectified image is {rectified.dtype} {rectified.shape}, expected uint8 {expected}"
+                f"the rectified image is {rectified.dtype} {rectified.shape}, "
+                f"expected uint8 {expected}"
             )
         if not cv2.countNonZero(rectified):
             return DepthFrame.blind(self.camera, "the tracker has no lock on the scope")

@@ -40,16 +40,15 @@ class Demodulator(nn.Module):
             self.register_buffer(name, window / window.sum(), persistent=False)
 
     def forward(self, samples: Tensor, cell_maps: Tensor) -> tuple[Tensor, Tensor]:
-        """`samples` is `(batch, 1, 3 cells, 3 cells)`, from 0 to 1.
+        """`samples` is `(batch, 9, cells, cells)`: each cell's, row by row, from 0 to 1.
 
         Returns `(batch, FEATURES, cells, cells)`, and the disparity wrapped to ±0.5 periods.
         """
         carrier, disc, disc_slope, stop = cell_maps.split(1, 1)
-        cells = nn.functional.pixel_unshuffle(samples, SAMPLES_PER_CELL)
-        level = cells.mean(1, keepdim=True)
+        level = samples.mean(1, keepdim=True)
         frame_level = level.mean((2, 3), keepdim=True) + 0.01
         # In logarithms, albedo and exposure are offsets, and gamma is only a gain.
-        log = (cells / frame_level + 0.15).log()
+        log = (samples / frame_level + 0.15).log()
         brightness = _smooth(log.mean(1, keepdim=True), self.wide)
         ripple = log - brightness
 
@@ -90,7 +89,7 @@ class Demodulator(nn.Module):
             12 * narrow_imaginary,
             *((25 * wrap(step)).clamp(-3, 3) for step in _central_steps(phase)),
             *(4 * step for step in _central_steps(brightness)),
-            2 * cells.amax(1, keepdim=True) - 1,
+            2 * samples.amax(1, keepdim=True) - 1,
             edge,
             disc.clamp(-3, 3) / 2,
             disc_slope,

@@ -90,7 +90,7 @@ class Quantiser(nn.Module):
 
 
 class ResidualUNet(nn.Module):
-    """Max-pooling down, bilinear up, skips, and a residual branch from every level to the output."""
+    """Max-pooling down, bilinear up, skips, and a residual branch from every level."""
 
     def __init__(self, widths: tuple[int, ...]) -> None:
         super().__init__()

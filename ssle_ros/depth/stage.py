@@ -4,9 +4,9 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import grid_sample, max_pool2d
+from torch.nn.functional import max_pool2d
 
-from ssle_ros.depth.network import DepthNetwork
+from ssle_ros.depth.network import DepthNetwork, Prediction
 
 MIN_TRUST = 0.95
 MAX_ORDER_GAP_PERIODS = 0.35
@@ -25,40 +25,49 @@ class DepthStage(nn.Module):
     def forward(
         self,
         image: Tensor,
-        sample_grid: Tensor,
+        sample_index: Tensor,
+        sample_weight: Tensor,
         cell_maps: Tensor,
-        depth_grid: Tensor,
+        pixel_index: Tensor,
+        pixel_weight: Tensor,
         inverse_depth: Tensor,
         working_range_m: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        """`image` is uint8 `(1, 1, 512, 512)`, and the rest are the fields of `RigMaps`.
+        """`image` is uint8 `(512, 512)`, and the rest are the fields of `RigMaps`.
 
-        Returns depth and its standard deviation, each `(1, 1, 256, 256)` in metres. Both are NaN
-        where unknown, and depth is -Inf where the surface is too near.
+        Returns depth and its standard deviation, each `(256, 256)` in metres. Both are NaN where
+        unknown, and depth is -Inf where the surface is too near.
         """
-        samples = grid_sample(image.float(), sample_grid, align_corners=False) / 255
-        prediction = self.network(samples, cell_maps)
-        cells = prediction.disparity
-        in_view = cell_maps[:, 3:] > 0
-        trusted = (
-            (prediction.trust_logit > math.log(MIN_TRUST / (1 - MIN_TRUST)))
-            & ((prediction.coarse - cells).abs() < MAX_ORDER_GAP_PERIODS)
-            & in_view
-        )
-        nearest_neighbour = max_pool2d(torch.where(trusted, cells, -10.0), 3, 1, 1)
-        trusted = trusted & (nearest_neighbour - cells < MAX_STEP_PERIODS)
+        samples = _look_up(image.float(), sample_index, sample_weight)[None] / 255
+        cells = _judge(self.network(samples, cell_maps), in_view=cell_maps[:, 3:] > 0)
+        disparity, spread, status = (_look_up(maps, pixel_index, pixel_weight)[0] for maps in cells)
 
-        # Interpolation yields zeros off the grid, so precision, not spread, marks a usable cell.
-        spread = torch.where(trusted, math.sqrt(2) * prediction.log_scale.exp(), 0.0)
-        status = trusted.float() - ((prediction.near_logit > 0) & in_view & ~trusted).float()
-        maps = torch.cat((cells, spread, status), 1)
-        disparity, spread, status = grid_sample(maps, depth_grid, align_corners=False).split(1, 1)
-
-        constant, slope, curvature = inverse_depth.split(1, 1)
-        depth_m = 1 / (constant + disparity * (slope + disparity * curvature))
-        stddev_m = spread * slope * depth_m * depth_m
-        measured = (status > 0.999) & (depth_m > 0) & (stddev_m < MAX_RELATIVE_STDDEV * depth_m)
+        constant, slope, curvature = inverse_depth
+        depth_m = (constant + disparity * (slope + disparity * curvature)).reciprocal()
+        relative_stddev = spread * slope * depth_m
+        measured = (status > 0.999) & (depth_m > 0) & (relative_stddev < MAX_RELATIVE_STDDEV)
         too_near = (status < -0.5) | (measured & (depth_m < working_range_m[0]))
         valid = measured & ~too_near & (depth_m <= working_range_m[1])
-        unknown = torch.where(too_near, -math.inf, math.nan)
-        return torch.where(valid, depth_m, unknown), torch.where(valid, stddev_m, math.nan)
+        depth_m = torch.where(valid, depth_m, math.nan)
+        return torch.where(too_near, -math.inf, depth_m), relative_stddev * depth_m
+
+
+def _look_up(maps: Tensor, index: Tensor, weight: Tensor) -> Tensor:
+    corners = maps.flatten().gather(0, index.flatten())
+    # ONNX Runtime sums faster by a matrix product than by a reduction.
+    total = weight.new_ones(1, 4) @ (corners * weight.flatten()).reshape(4, -1)
+    return total.reshape(weight.shape[1:])
+
+
+def _judge(prediction: Prediction, in_view: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each cell's disparity, its standard deviation, and 1 for trusted, -1 for too near or 0."""
+    disparity = prediction.disparity
+    trusted = (
+        (prediction.trust_logit > math.log(MIN_TRUST / (1 - MIN_TRUST)))
+        & ((prediction.coarse - disparity).abs() < MAX_ORDER_GAP_PERIODS)
+        & in_view
+    )
+    nearest_neighbour = max_pool2d(torch.where(trusted, disparity, -10.0), 3, 1, 1)
+    trusted = trusted & (nearest_neighbour - disparity < MAX_STEP_PERIODS)
+    too_near = (prediction.near_logit > 0) & in_view & ~trusted
+    return disparity, math.sqrt(2) * prediction.log_scale.exp(), trusted.float() - too_near.float()

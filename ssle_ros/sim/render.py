@@ -124,7 +124,7 @@ def _field_stop(rig: Rig, look: Look, x: Tensor, y: Tensor, off_center: Tensor) 
 
 
 def _beam(rig: Rig, look: Look, point_m: XYZ) -> tuple[Tensor, Tensor]:
-    """The projector's intensity toward points of the lens frame, and whether they are in its disc."""
+    """The projector's intensity toward points of the lens frame, and which are in its disc."""
     mask_x, mask_y = geometry.point_to_mask(rig.projector, point_m)
     defocus = look.projector_defocus_periods * (look.focus_m / point_m[2] - 1)
     blur = torch.hypot(look.stripe_blur_periods, defocus).clamp(max=0.3)

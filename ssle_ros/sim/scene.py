@@ -36,7 +36,7 @@ class Scene:
     extent: float
     """Textures span the rays `(±extent, ±extent, 1)`."""
     relief: Tensor
-    """`(batch, 3, size, size)`: log depth of the wall and of the organs, and the organs' outline."""
+    """`(batch, 3, size, size)`: the wall's and the organs' log depth, and the organs' outline."""
     texture: Tensor
     """`(batch, 5, size, size)`: mottling, large vessels, small vessels, patches, bumps."""
     vessel_contrast: Tensor
@@ -52,7 +52,7 @@ class Scene:
         return torch.where(outline > 0, torch.minimum(wall, organ), wall).exp()
 
     def surface(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-        """Tissue albedo along these rays, and bumps as a share of depth, which only tilt normals."""
+        """Tissue albedo along these rays, and bumps: a share of depth, for normals only."""
         mottling, large, small, patches, bumps = self._sample(self.texture, x, y)
         vessels = (1 - large * large).clamp(min=0) + 0.6 * (1 - small * small).clamp(min=0)
         log_albedo = mottling - self.vessel_contrast * vessels + self.patch_gain * patches.sigmoid()

@@ -65,7 +65,9 @@ class SimulatedScope:
         image = expose(self._sensor, radiance, self._draw)
 
         rays = Pinhole.covering(self.rig.lens, DEPTH_SIZE_PX).lens_rays()
-        scene_rays = geometry.rotate(*(torch.tensor(r, device=device) for r in rays), turn_rad)
+        scene_rays = (
+            torch.tensor(r, device=device) for r in geometry.rotate(rays[0], rays[1], turn_rad)
+        )
         rectified_m = cast(self._scene, *scene_rays).depth_m
         raw, raw_m, small_m = (tensor[0].cpu().numpy() for tensor in (image, depth_m, rectified_m))
         return SimulatedFrame(raw, raw_m, small_m, pose)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pixel_unshuffle
 
 from ssle_common import geometry
 from ssle_common.rig import Mask, Rig
@@ -55,7 +56,8 @@ def render_examples(seed: int, device: str = "cpu") -> Examples:
         shown, scene, look, field, period_radii / CELLS_PER_PERIOD / SAMPLES_PER_CELL
     )
 
-    centers = (..., *[slice(SAMPLES_PER_CELL // 2, None, SAMPLES_PER_CELL)] * 2)
+    middle = slice(SAMPLES_PER_CELL // 2, None, SAMPLES_PER_CELL)
+    centers = (..., middle, middle)
     depth_m = rendering.depth_m[centers]
     usable = (striped > 0) & (shown is rig)
     cell_maps = torch.tensor(carrier.cell_maps(), device=device)
@@ -78,7 +80,7 @@ def photograph(group: list[Examples], seed: int) -> tuple[Tensor, Examples]:
     sensor = random_sensor(draw)
     mis_exposure = draw.log_uniform(0.15, 2.5) ** draw.chance(0.2)
     samples = expose(sensor, batch.radiance[:, 0].float() * mis_exposure, draw)
-    return samples[:, None] / 255, batch
+    return pixel_unshuffle(samples[:, None] / 255, SAMPLES_PER_CELL), batch
 
 
 def _depth_range_m(rig: Rig, rng: np.random.Generator) -> tuple[float, float]:
@@ -94,7 +96,7 @@ def _depth_range_m(rig: Rig, rng: np.random.Generator) -> tuple[float, float]:
 
 
 def _other_stripes(rig: Rig, rng: np.random.Generator) -> Rig:
-    """The rig with stripes of another period or direction, as under a wrong file or a false notch."""
+    """Stripes of another period or direction, as under a wrong rig file or a false notch."""
     if rng.random() < 0.5:
         factor = rng.uniform(1.3, 2.5) ** rng.choice((-1, 1))
         return dataclasses.replace(rig, mask=Mask(rig.mask.period * factor))

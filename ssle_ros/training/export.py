@@ -39,12 +39,9 @@ def load_checkpoint(path: Path) -> DepthNetwork:
 def export_onnx(network: DepthNetwork, path: Path) -> None:
     """Write the whole stage as one graph. The size of the carrier grid stays open."""
     maps = dataclasses.asdict(Carrier(load_rig("reference")).maps())
-    image = torch.zeros(1, 1, RECTIFIED_SIZE_PX, RECTIFIED_SIZE_PX, dtype=torch.uint8)
-    open_size = torch.export.Dim.DYNAMIC
-    open_axes = {
-        "sample_grid": {1: open_size, 2: open_size},
-        "cell_maps": {2: open_size, 3: open_size},
-    }
+    image = torch.zeros(RECTIFIED_SIZE_PX, RECTIFIED_SIZE_PX, dtype=torch.uint8)
+    per_cell = ("sample_index", "sample_weight", "cell_maps")
+    open_axes = {name: dict.fromkeys((2, 3), torch.export.Dim.DYNAMIC) for name in per_cell}
     torch.onnx.export(
         DepthStage(network).cpu().eval(),
         (image, *map(torch.from_numpy, maps.values())),
@@ -59,7 +56,7 @@ def export_onnx(network: DepthNetwork, path: Path) -> None:
     model = onnx.load(path)
     for graph_input in model.graph.input:
         for axis in open_axes.get(graph_input.name, ()):
-            graph_input.type.tensor_type.shape.dim[axis].dim_param = graph_input.name
+            graph_input.type.tensor_type.shape.dim[axis].dim_param = "cells"
     # The exporter's notes hold sizes under its own names, and source paths.
     del model.graph.value_info[:]
     for part in (model.graph, *model.graph.node):

@@ -1,4 +1,4 @@
-"""The Muon optimiser for convolutions. torch's own takes only 2-D weights, and works in bfloat16."""
+"""The Muon optimiser for convolutions. torch's own takes only 2-D weights, in bfloat16."""
 
 from collections.abc import Iterable
 

@@ -1,0 +1,57 @@
+import math
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from ssle_common.environment import prepare_process
+from ssle_common.rig import load_rig
+from ssle_ros.pipeline import Pipeline
+from ssle_ros.sim.dataset import write_set
+from ssle_ros.sim.scope import SimulatedScope
+
+prepare_process()
+os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+os.environ["ROS_DOMAIN_ID"] = str(40 + os.getpid() % 60)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def rig():
+    return load_rig("reference")
+
+
+@pytest.fixture(scope="session")
+def pipeline(rig):
+    return Pipeline(rig)
+
+
+@pytest.fixture(scope="session")
+def turning(rig):
+    """Four frames of one scene: three a small turn apart, then a jump."""
+    scope = SimulatedScope(rig, seed=11)
+    return [scope.frame(math.radians(degrees)) for degrees in (0, 3, 6, 140)]
+
+
+@pytest.fixture(scope="session")
+def image_set(rig, turning, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("set")
+    write_set(folder, rig, turning, None)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def bag(rig, turning, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bags") / "Prüfung #1: a bag"
+    write_set(folder, rig, turning, "mcap")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not os.environ.get("SSLE_TEST_DATA"):
+        pytest.skip("SSLE_TEST_DATA does not name the outside test data")
+    root = Path(os.environ["SSLE_TEST_DATA"])
+    return root / "data" if (root / "data").is_dir() else root

@@ -1,0 +1,59 @@
+import json
+import math
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+from plyfile import PlyData
+
+SSLE = [sys.executable, "-c", "from ssle_cli.main import ssle; ssle()"]
+ROOT = Path(__file__).parents[1]
+
+
+def ssle(*arguments, status=0):
+    result = subprocess.run(
+        [*SSLE, *map(str, arguments)], capture_output=True, text=True, timeout=300
+    )
+    assert "Traceback" not in result.stderr, result.stderr
+    assert result.returncode == status, result.stderr
+    return result
+
+
+def json_lines(result):
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def read_ply(path):
+    vertex = PlyData.read(path)["vertex"]
+    return np.stack([vertex[axis] for axis in "xyz"], 1)
+
+
+def truth_of(folder):
+    return json.loads((folder / "truth.json").read_text())
+
+
+def cloud_errors_mm(points_m, folder, name):
+    """Against a set's true depth, by a projection that shares no code with the product's."""
+    truth = truth_of(folder)[name]
+    u = points_m[:, :2] / points_m[:, 2:]
+    d = 2 * u / (1 + np.sqrt(1 - 4 * truth["xi"] * (u**2).sum(1, keepdims=True)))
+    x, y = (truth["focal_px"] * d + truth["principal_point"]).round().astype(int).T
+    true_mm = cv2.imread(str(folder / "depth" / f"{name}.png"), cv2.IMREAD_UNCHANGED)[y, x] / 50
+    return abs(1000 * points_m[:, 2] - true_mm)[true_mm > 0]
+
+
+def rim_error_px(circle, center, radius):
+    return math.dist(circle.center_px, center) + abs(circle.radius_px - radius)
+
+
+def angle_error_deg(a_rad, b_rad):
+    return abs(math.degrees(math.remainder(a_rad - b_rad, math.tau)))
+
+
+def without_notch(frame):
+    """The frame with everything outside its boundary as dark as its corner."""
+    y, x = np.indices(frame.image.shape)
+    outside = np.hypot(*frame.pose.pixel_to_field(x, y)) > 1.004
+    return np.where(outside, frame.image[:20, :20].mean().round(), frame.image).astype(np.uint8)

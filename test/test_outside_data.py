@@ -1,0 +1,67 @@
+"""Frames that others rendered or recorded. Nothing is trained or tuned on them."""
+
+import math
+
+import numpy as np
+import pytest
+from helpers import cloud_errors_mm, json_lines, read_ply, ssle, truth_of
+
+from ssle_common.errors import InputError
+from ssle_common.sources import open_source
+
+
+def tracked(folder):
+    truths = truth_of(folder)
+    rows = json_lines(ssle("track", folder / "images", "--json"))
+    assert len(rows) == len(truths)
+    return [(row, truths.get(row["name"]) or truths[row["name"][:-4]]) for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("name", "rim_px", "notch_deg"), [("rendered/depth", 0.2, 0.05), ("real/boundary", 1.5, 0.3)]
+)
+def test_tracking(shared, name, rim_px, notch_deg):
+    pairs = tracked(shared / name)
+    for key in ("center", "notch_angle_deg"):
+        assert [row[key] is None for row, _ in pairs] == [true[key] is None for _, true in pairs]
+    rims = [
+        math.dist(r["center"], t["center"]) + abs(r["radius"] - t["radius"])
+        for r, t in pairs
+        if t["center"]
+    ]
+    turns = [r["notch_angle_deg"] - t["notch_angle_deg"] for r, t in pairs if t["notch_angle_deg"]]
+    assert np.mean(rims) < rim_px
+    assert np.mean([abs(math.remainder(turn, 360)) for turn in turns]) < notch_deg
+
+
+def test_depth_on_path_traced_frames(shared, tmp_path):
+    folder = shared / "rendered/depth"
+    ssle("depth", folder, "-o", tmp_path, "--rig", "reference")
+    errors = [cloud_errors_mm(read_ply(tmp_path / f"{n}.ply"), folder, n) for n in truth_of(folder)]
+    assert np.concatenate(errors).mean() < 0.6
+    assert np.mean([len(frame) for frame in errors]) > 30_000
+
+
+def test_tissue_that_is_too_near_is_not_reported_far(shared, tmp_path):
+    folder = shared / "rendered/too_near"
+    assert ssle("depth", folder, "-o", tmp_path, "--rig", "reference").stderr.count("nearer") == 2
+    for name in truth_of(folder):
+        assert (cloud_errors_mm(read_ply(tmp_path / f"{name}.ply"), folder, name) < 10).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [("real/boundary", 37), ("rendered/orbit_white", 8), ("real/video/laparoscopy.mp4", 120)],
+)
+def test_frames_without_stripes_give_no_points_and_say_why(shared, tmp_path, name, count):
+    result = ssle("depth", shared / name, "-o", tmp_path, "--rig", "reference")
+    assert result.stderr.count("no stripes") == count
+    assert [len(read_ply(path)) for path in tmp_path.glob("*.ply")] == [0] * count
+
+
+def test_bags_that_ros_wrote(shared):
+    frames = open_source(shared / "real/bags/images_sqlite3").frames()
+    assert [frame.load().shape for frame in frames] == [(2, 2)] * 3
+    for name in ("talker_mcap", "split_sqlite3", "empty_sqlite3"):
+        with pytest.raises(InputError, match="holds no images"):
+            open_source(shared / "real/bags" / name)

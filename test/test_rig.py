@@ -1,0 +1,89 @@
+import dataclasses
+
+import numpy as np
+import pytest
+from helpers import ROOT
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ssle_common.errors import InputError
+from ssle_common.rig import Mask, load_rig, save_rig
+from ssle_ros.depth.carrier import Carrier
+from ssle_ros.sim.rigs import random_rig
+
+VERSION_1 = (ROOT / "test/data/rig_v1.yaml").read_text()
+
+
+def load_text(folder, content):
+    (folder / "rig.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return load_rig(folder / "rig.yaml")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        VERSION_1,
+        VERSION_1.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
+        VERSION_1.encode("utf-16"),
+        "# Scope 2, Zürich\n---\n" + VERSION_1.replace("0.0045", "45e-4"),
+    ],
+    ids=["version 1", "windows", "utf-16", "comment and exponent"],
+)
+def test_a_file_as_editors_save_it_gives_the_same_rig(rig, tmp_path, content):
+    assert load_text(tmp_path, content) == rig
+
+
+@given(seed=st.integers(0, 10**6))
+def test_a_saved_rig_loads_equal(tmp_path_factory, seed):
+    rig, path = random_rig(np.random.default_rng(seed)), tmp_path_factory.getbasetemp() / "r.yaml"
+    save_rig(rig, path)
+    assert load_rig(path) == rig
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("format_version: 1", "format_version: 2", "format_version"),
+        ("format_version: 1", "", "no format_version"),
+        ("phase_periods", "phase_period", "mask.phase_period: unknown key"),
+        ("0.0045", "4.5", "position_m.*metres"),
+        ("[0.055, 0.150]", "[55, 150]", "working_range_m.*metres"),
+        ("[0.055, 0.150]", "[0.150, 0.055]", "working_range_m"),
+        ("0.054", "0,054", "mask.period"),
+        ("0.054", ".nan", "mask.period"),
+        ("focal_length_radii: 1.5", "focal_length_radii: yes", "focal_length_radii"),
+        ("focal_length_radii: 1.5", "focal_length_radii: 0.5", "rim has no ray"),
+        ("  period: 0.054", "  period: 0.054\n  period: 0.06", "period is set again"),
+        ("  period", "\tperiod", "not valid YAML on line 17"),
+        ("mask:", "#" * 70_000, "limit"),
+    ],
+)
+def test_a_slip_is_named_in_one_line(tmp_path, old, new, cause):
+    with pytest.raises(InputError, match=rf"^\S*rig.yaml: .*{cause}.*\Z"):
+        load_text(tmp_path, VERSION_1.replace(old, new))
+
+
+@given(position=st.integers(0, len(VERSION_1)), damage=st.binary(min_size=1, max_size=6))
+def test_a_damaged_file_loads_or_is_refused_by_name(tmp_path_factory, position, damage):
+    content = VERSION_1.encode()
+    try:
+        rig = load_text(
+            tmp_path_factory.getbasetemp(), content[:position] + damage + content[position:]
+        )
+    except InputError as error:
+        assert "rig.yaml" in str(error)
+    else:
+        assert rig.format_version == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"working_range_m": (0.03, 0.15)}, "two depths look alike"),
+        ({"working_range_m": (0.1, 0.101)}, "hardly move"),
+        ({"mask": Mask(0.01), "working_range_m": (0.1, 0.12)}, "stripes of 3.3 rectified pixels"),
+    ],
+)
+def test_depth_refuses_stripes_that_it_cannot_decode(rig, change, cause):
+    with pytest.raises(InputError, match=cause):
+        Carrier(dataclasses.replace(rig, **change))

@@ -1,0 +1,109 @@
+"""`ssle run` and `ssle demo` as processes: their sources, and how they end."""
+
+import os
+import re
+import signal
+import time
+
+import cv2
+import psutil
+import pytest
+from helpers import read_ply, ssle, truth_of
+from rclpy.qos import ReliabilityPolicy
+from ros_client import Run, client
+from sensor_msgs.msg import CameraInfo, Image, JointState, PointCloud2
+
+from ssle_common.environment import DDS_PROFILE_VARIABLES, dds_environment
+from ssle_common.messages import stamp_ns
+
+
+def nodes_of(run, count):
+    deadline_s = time.monotonic() + 30
+    while len(children := run.process.children()) < count:
+        assert time.monotonic() < deadline_s, run.log()
+        time.sleep(0.01)
+    return children
+
+
+def all_ended(processes):
+    _, alive = psutil.wait_procs(processes, timeout=3)
+    return all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
+
+
+def test_a_bags_stamps_reach_every_output(bag):
+    stamps = {truth["stamp_ns"] for truth in truth_of(bag).values()}
+    topics = {"points": PointCloud2, "depth/image_rect": Image, "scope/camera_info": CameraInfo}
+    with Run("run", "--source", bag, "--rig", bag / "rig.yaml"), client() as ros:
+        for topic, kind in topics.items():
+            ros.listen(topic, kind)
+        ros.until(
+            lambda: all({stamp_ns(m.header) for m in ros.received[t]} == stamps for t in topics)
+        )
+
+
+def test_a_recording_played_once_loses_not_even_its_first_frame(image_set, tmp_path):
+    (tmp_path / "p.yaml").write_text("/ssle/camera: {ros__parameters: {loop: false, rate_hz: 3}}")
+    options = ("--source", image_set, "--rig", "reference", "--params", tmp_path / "p.yaml")
+    with client() as ros, Run("run", *options):
+        ros.status("camera", "the input has ended")
+        values = {v.key: v.value for v in ros.status("depth", "no frames arrive").values}
+    assert values["frames"] == "4"
+
+
+def test_a_best_effort_driver_on_its_own_topic_is_tracked_without_a_rig(turning):
+    with Run("run", "--source", "topic", "--topic", "/flir/image_raw"), client() as ros:
+        ros.advertise("/flir/image_raw", ReliabilityPolicy.BEST_EFFORT)
+        ros.listen("scope/joint_states", JointState)
+        ros.listen("scope/camera_info", CameraInfo)
+        joint, info = ros.exchange(turning[0].image, "scope/joint_states", "scope/camera_info")
+        assert joint.position[0] == pytest.approx(turning[0].pose.roll_rad, abs=0.001)
+        assert info.k[0] == 0 and not ros.node.count_publishers("/ssle/points")
+
+
+@pytest.mark.parametrize("delay_s", [0.0, 0.3, 1.0, 2.5, 6.0])
+def test_ctrl_c_at_any_moment_leaves_nothing(delay_s):
+    with Run("run") as run:
+        nodes = nodes_of(run, 3)
+        time.sleep(delay_s)
+        os.killpg(run.process.pid, signal.SIGINT)
+        assert run.process.wait(10) == 0
+        assert not any(node.is_running() for node in nodes)
+
+
+def test_the_nodes_end_when_the_command_is_killed():
+    with Run("run", "--source", "topic", "--rig", "reference") as run:
+        nodes = nodes_of(run, 2)
+        time.sleep(0.2)
+        run.process.kill()
+        assert all_ended(nodes)
+
+
+def test_a_node_that_dies_stops_the_rest_and_is_named():
+    with Run("run", "--source", "topic", "--rig", "reference") as run:
+        nodes = nodes_of(run, 2)
+        nodes[0].kill()
+        assert run.process.wait(10) == 1
+        assert re.search(r"the \w+ node stopped by SIGKILL", run.log()) and all_ended(nodes)
+
+
+def test_a_bad_parameter_value_is_named(tmp_path):
+    (tmp_path / "p.yaml").write_text("/ssle/tracker: {ros__parameters: {mount: arm}}")
+    result = ssle("run", "--source", "topic", "--params", tmp_path / "p.yaml", status=2)
+    assert "mount must be head or scope" in result.stderr
+
+
+def test_the_users_dds_profile_is_left_alone(monkeypatch):
+    for name in DDS_PROFILE_VARIABLES:
+        monkeypatch.delenv(name, raising=False)
+    (profile,) = dds_environment().values()
+    assert profile.endswith("config/fastdds.xml")
+    monkeypatch.setenv("FASTRTPS_DEFAULT_PROFILES_FILE", "mine.xml")
+    assert dds_environment() == {}
+
+
+def test_the_demo_measures_and_writes_its_files(tmp_path):
+    report = ssle("demo", "-o", tmp_path, "--seconds", 2).stdout
+    assert 0 < float(re.search(r"Error +([\d.]+) mm", report)[1]) < 1
+    assert re.search(r"Rate +[\d.]+ clouds.*\nLatency +[\d.]+ ms", report)
+    assert len(read_ply(tmp_path / "cloud.ply")) > 25_000
+    assert cv2.imread(str(tmp_path / "demo.png")).std() > 20

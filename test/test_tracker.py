@@ -1,0 +1,102 @@
+import math
+
+import cv2
+import numpy as np
+import pytest
+from helpers import angle_error_deg, rim_error_px, without_notch
+
+from ssle_calib_ros.tracker import Tracker
+from ssle_ros.sim.rigs import random_rig
+from ssle_ros.sim.scope import SimulatedScope
+
+CENTER, RADIUS = (402.3, 297.6), 260.4
+
+
+def white_light(notches_rad=(), size=(800, 600), center=CENTER, radius=RADIUS, black=4, seed=0):
+    """An ordinary endoscope's frame with cusp notches, drawn without the simulator."""
+    rng = np.random.default_rng(seed)
+    y, x = np.indices(size[::-1])
+    offset = x - center[0] + 1j * (y - center[1])
+    edge = np.ones(x.shape)
+    for angle in notches_rad:
+        edge += 0.055 * np.exp(-abs(np.angle(offset * np.exp(-1j * angle))) / 0.018)
+    scene = cv2.resize(rng.uniform(40, 220, (7, 9)), size, interpolation=cv2.INTER_CUBIC)
+    opening = cv2.GaussianBlur(np.clip(edge * radius - abs(offset) + 0.5, 0, 1), (0, 0), 0.8)
+    return (black + scene * opening + rng.normal(0, 1, x.shape)).clip(0, 255).astype(np.uint8)
+
+
+def test_a_turning_scope_is_followed_and_a_jump_costs_no_frame(rig, turning):
+    tracker = Tracker(rig.lens.notch)
+    for frame in turning:
+        pose, true = tracker.track(frame.image).pose, frame.pose
+        assert rim_error_px(pose.boundary, true.boundary.center_px, true.boundary.radius_px) < 0.2
+        assert angle_error_deg(pose.notch_angle_rad, true.notch_angle_rad) < 0.05
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_other_rigs_are_found_with_no_prior(seed):
+    rig = random_rig(np.random.default_rng(seed))
+    frame = SimulatedScope(rig, seed, (720, 540)).frame()
+    track, true = Tracker(rig.lens.notch).track(frame.image), frame.pose
+    assert rim_error_px(track.boundary, true.boundary.center_px, true.boundary.radius_px) < 0.3
+    assert angle_error_deg(track.notch_angle_rad, true.notch_angle_rad) < 0.05
+
+
+@pytest.mark.parametrize("shift_px", [3, 8, 20, 35, 70])
+def test_a_shifted_frame_is_not_taken_for_the_lit_disc(turning, shift_px):
+    tracker, true = Tracker(), turning[0].pose.boundary
+    tracker.track(turning[0].image)
+    track = tracker.track(np.roll(turning[0].image, shift_px, 1))
+    assert rim_error_px(track.boundary, np.add(true.center_px, (shift_px, 0)), true.radius_px) < 0.2
+
+
+@pytest.mark.parametrize("angle_rad", [0.0, 0.9, 2.5, 4.0, 6.27])
+def test_a_cusp_is_a_notch_too(angle_rad):
+    track = Tracker().track(white_light([angle_rad]))
+    assert rim_error_px(track.boundary, CENTER, RADIUS) < 0.2
+    assert angle_error_deg(track.notch_angle_rad, angle_rad) < 0.2
+
+
+def test_a_cropped_rim_is_found_past_a_raised_black_level_and_a_logo():
+    image = white_light(size=(960, 540), center=(470.2, 262.7), radius=430.5, black=25)
+    cv2.putText(image, "HD", (5, 520), cv2.FONT_HERSHEY_SIMPLEX, 1.2, 255, 3)
+    track = Tracker().track(image)
+    assert rim_error_px(track.boundary, (470.2, 262.7), 430.5) < 0.5
+    assert track.notch_angle_rad is None
+
+
+@pytest.mark.parametrize(
+    "image",
+    [
+        np.zeros((480, 640), np.uint8),
+        np.full((480, 640), 255, np.uint8),
+        np.random.default_rng(0).poisson(4, (480, 640)).astype(np.uint8),
+        np.random.default_rng(0).integers(0, 256, (480, 640), np.uint8),
+        white_light(radius=2000),
+        np.pad(white_light(radius=2000), ((0, 0), (150, 150))),
+        np.maximum(white_light(radius=2000, seed=3) // 2, white_light(radius=150, seed=4)),
+        np.zeros((2, 2), np.uint8),
+    ],
+    ids=["black", "white", "dark noise", "noise", "borderless", "bars", "round organ", "tiny"],
+)
+def test_no_boundary_is_invented(image):
+    track = Tracker().track(image)
+    assert (track.boundary, track.pose) == (None, None)
+    assert track.problem
+
+
+def test_a_lost_notch_gives_no_pose_even_right_after_a_lock(turning):
+    tracker = Tracker()
+    assert tracker.track(turning[0].image).pose
+    track = tracker.track(without_notch(turning[1]))
+    assert track.boundary and track.pose is None and "no notch" in track.problem
+
+
+def test_two_marks_are_no_notch():
+    assert Tracker().track(white_light([1.0, 1.0 + math.pi])).notch_angle_rad is None
+
+
+@pytest.mark.parametrize("size", [(1448, 1080), (1280, 720), (200, 150)])
+def test_a_squeezed_or_tiny_frame_gives_no_pose(turning, size):
+    image = cv2.resize(turning[0].image, size, interpolation=cv2.INTER_AREA)
+    assert Tracker().track(image).pose is None
