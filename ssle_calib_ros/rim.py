@@ -16,6 +16,8 @@ OFFSETS = np.arange(-12.0, 13.0)
 EDGE_POSITIONS = np.arange(-6.0, 6.1, 0.5)
 BLURS = 0.6 * 1.05 ** np.arange(43)
 
+MAX_BLUR_FOR_BEND = 2.0
+"""In samples. Under more blur, a bend in the field's brightness looks like a shift of the edge."""
 USUAL_BLUR_PX = 1.2
 MIN_CONTRAST = 1.5
 """Grey levels between the field and its surround."""
@@ -31,6 +33,8 @@ class Rim:
     circle: Circle
     blur_px: float
     """The standard deviation of the edge's blur."""
+    dim_contrast: float
+    """Grey levels between field and surround, where the rim is dimmest but for a tenth."""
     support: float
     """The share of the rim in view whose edge lies on the circle."""
     stddev_px: float
@@ -72,7 +76,10 @@ def _fit_once(image: np.ndarray, circle: Circle, blur_px: float) -> Rim | None:
     rise = abs(profiles[:3].mean(0) - profiles[4:7].mean(0)) / np.maximum(contrast, 1e-3)
     flattest = np.argsort(rise + (contrast < MIN_CONTRAST))[: max(MIN_SECTORS, len(in_view) // 3)]
     blur = _best_blur(profiles[:, flattest], int(abs(BLURS - blur_px / pitch_px).argmin()))
-    position, variance, found = _edges(profiles, blur)
+    # The lit disc's glow bends the profile. A camera's sharpening does too, as a bright line just
+    # inside the edge, but fitting that would move the edge.
+    glows = _median(profiles[:3].mean(0) - profiles[8:10].mean(0)) > 0
+    position, variance, found = _edges(profiles, blur, glows and BLURS[blur] < MAX_BLUR_FOR_BEND)
     found &= contrast > MIN_CONTRAST
     # A steep rise, as beside the lit disc, is also curved, and that shifts the fitted edge.
     variance += (3 * BLURS[blur] * rise) ** 2
@@ -90,6 +97,7 @@ def _fit_once(image: np.ndarray, circle: Circle, blur_px: float) -> Rim | None:
     return Rim(
         Circle((x + float(dx), y + float(dy)), circle.radius_px + float(dr)),
         float(BLURS[blur] * pitch_px),
+        float(np.sort(contrast[found])[found.sum() // 10]),
         float(on_circle.sum() / len(in_view)),
         stddev_px,
         math.hypot(*ellipse[3:]),
@@ -97,23 +105,24 @@ def _fit_once(image: np.ndarray, circle: Circle, blur_px: float) -> Rim | None:
 
 
 @cache
-def _step_basis(blur: int) -> np.ndarray:
-    """`(2, positions, offsets)`: an orthonormal, zero-mean basis for a step times a slope.
+def _step_basis(blur: int, bend: bool) -> np.ndarray:
+    """`(terms, positions, offsets)`: an orthonormal, zero-mean basis for a step times a slope.
 
     The field brightens inward, so the steepest point of the profile lies inside the true edge.
-    Fitting the slope with the step removes that bias.
+    Fitting the slope, and its bend, with the step removes that bias. The step is the last term.
     """
     inside = EDGE_POSITIONS[:, None] - OFFSETS
     step = blurred_step(inside / BLURS[blur])
-    q, r = np.linalg.qr(np.stack((np.ones_like(step), step * inside, step), -1))
+    terms = [step * inside**2] if bend else []
+    q, r = np.linalg.qr(np.stack((np.ones_like(step), *terms, step * inside, step), -1))
     signed = q * np.sign(np.diagonal(r, axis1=1, axis2=2))[:, None]
     return np.ascontiguousarray(signed[..., 1:].transpose(2, 0, 1), np.float32)
 
 
-def _explained(profiles: np.ndarray, blur: int) -> tuple[np.ndarray, np.ndarray]:
+def _explained(profiles: np.ndarray, blur: int, bend: bool) -> tuple[np.ndarray, np.ndarray]:
     """For each edge position and profile: the energy that the model explains, and its step."""
-    slope, step = _step_basis(blur) @ profiles
-    return slope * slope + np.maximum(step, 0) ** 2, step
+    *rise, step = _step_basis(blur, bend) @ profiles
+    return sum(term * term for term in rise) + np.maximum(step, 0) ** 2, step
 
 
 def _best_blur(profiles: np.ndarray, start: int) -> int:
@@ -122,7 +131,7 @@ def _best_blur(profiles: np.ndarray, start: int) -> int:
 
     @cache
     def misfit(blur: int) -> float:
-        peak = _peak(_explained(profiles, blur)[0])[1]
+        peak = _peak(_explained(profiles, blur, bend=False)[0])[1]
         return float(np.log(np.maximum(energy - peak, 0) + 0.1).sum())
 
     # Walk downhill. In a sequence, the last frame's blur is nearly always still right.
@@ -143,9 +152,11 @@ def _peak(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return row + 1 + shift, at + (after - before) * shift / 4, curvature
 
 
-def _edges(profiles: np.ndarray, blur: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _edges(
+    profiles: np.ndarray, blur: int, bend: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each profile's edge position and its variance, in samples, and whether it has an edge."""
-    explained, step = _explained(profiles, blur)
+    explained, step = _explained(profiles, blur, bend)
     row, peak, curvature = _peak(explained)
     spacing = EDGE_POSITIONS[1] - EDGE_POSITIONS[0]
     noise = np.maximum((profiles * profiles).sum(0) - peak, 0) / (len(OFFSETS) - 4) + 0.01

@@ -55,10 +55,12 @@ def _edge_points(small: np.ndarray, black: float, bright: float) -> tuple[np.nda
     log = np.log(levels + 3)
     rise = log[2:] - log[:-2]
     outer, inner, middle = levels[:-4], levels[4:], rise[1:-1]
+    step, dark = inner - outer, (outer < 0.15 * (bright - black)) & visible[:-4]
+    noise = np.median(abs(step[dark])) if dark.any() else 0
     edge = (
         (middle >= rise[:-2])
         & (middle > rise[2:])
-        & (inner - outer > 1.5 + 0.4 * outer)
+        & (step > max(1.5, 5 * noise) + 0.4 * outer)
         & (outer < 0.3 * (bright - black))
         & visible[:-4]
     )

@@ -85,5 +85,5 @@ def _problem(rim: Rim, notch: NotchFit | None) -> str | None:
         return f"the boundary is {rim.out_of_round_px:.1f} pixels out of round"
     # An error in angle moves the average point of the field about half as far as the rim.
     if math.hypot(rim.stddev_px / radius_px, notch.stddev_rad / 2) > MAX_STDDEV_RADII:
-        return "the boundary or its notch is too faint to place precisely"
+        return "the boundary or its notch is too faint or too unevenly lit to place precisely"
     return None

@@ -22,8 +22,9 @@ def dds_environment() -> dict[str, str]:
 
 def prepare_process() -> None:
     defaults = {
-        # Our matrices are tiny, and idle BLAS workers spin on a core that another node needs.
+        # Our matrices are tiny, and idle workers spin on a core that another node needs.
         "OPENBLAS_NUM_THREADS": "1",
+        "OMP_WAIT_POLICY": "PASSIVE",
         # We report an unreadable file ourselves, in one line.
         "OPENCV_LOG_LEVEL": "SILENT",
         "OPENCV_FFMPEG_LOGLEVEL": "-8",

@@ -22,6 +22,8 @@ SWEEP_STEP_RAD = math.radians(3)
 MAX_GAP_S = 1.0
 """A longer pause between a bag's stamps is shortened to this."""
 READER_WAIT_S = 5.0
+MATCHING_S = 0.3
+"""Nodes that we can see may not have met each other yet."""
 
 
 class CameraNode(SsleNode):
@@ -40,6 +42,8 @@ class CameraNode(SsleNode):
         self.health.facts["source"] = source
         self.health.idle_message = "starting"
         self._images = self.create_publisher(Image, names.RAW_IMAGE_TOPIC, QUEUE)
+        awaited = [names.RAW_IMAGE_TOPIC, *([names.RECTIFIED_TOPIC] if rig_name else [])]
+        self._awaited_topics = [self.resolve_topic_name(name) for name in awaited]
         if source == "sim":
             self._truth = self.create_publisher(Image, names.TRUE_DEPTH_TOPIC, QUEUE)
             playback = partial(self._simulate, load_rig(rig_name or "reference"))
@@ -68,10 +72,7 @@ class CameraNode(SsleNode):
             raise self._failure
 
     def _replay(self, source: FrameSource) -> None:
-        # The first frames of a recording would otherwise go out before anybody listens.
-        deadline_s = time.monotonic() + READER_WAIT_S
-        while not self._images.get_subscription_count() and time.monotonic() < deadline_s:
-            time.sleep(0.05)
+        self._await_readers()
         period_s = 1 / (source.rate_hz or self._rate_hz)
         for _ in itertools.count() if self._loop else range(1):
             last_ns = None
@@ -85,6 +86,16 @@ class CameraNode(SsleNode):
                 except InputError as error:
                     self.health.record(0.0, str(error))
                     self._wait(gap_s)
+
+    def _await_readers(self) -> None:
+        """The first frames of a recording would otherwise go out before the other nodes listen."""
+        deadline_s = time.monotonic() + READER_WAIT_S
+        while time.monotonic() < deadline_s:
+            with self._publishing:
+                if all(self.count_subscribers(topic) for topic in self._awaited_topics):
+                    break
+            time.sleep(0.05)
+        time.sleep(MATCHING_S)
 
     def _simulate(self, rig: Rig) -> None:
         """Turn the scope to and fro. A CPU cannot render live, so the first sweep is kept."""

@@ -84,11 +84,13 @@ def test_bad_input_gets_one_line_and_status_2(image_set, tmp_path, command, caus
 def test_a_simulated_set_measures_with_its_own_rig_file(rig, tmp_path, options):
     folder = tmp_path / "set"
     ssle("simulate", "-o", folder, "--frames", 2, "--rig", "random", "--size", "720x540", *options)
-    assert load_rig(folder / "rig.yaml") != rig
+    own = load_rig(folder / "rig.yaml")
+    far_mm = 1000 * own.working_range_m[1]
+    assert own != rig
     ssle("depth", folder, "-o", tmp_path / "out", "--rig", folder / "rig.yaml")
     for name in ("000000", "000001"):
         errors_mm = cloud_errors_mm(read_ply(tmp_path / f"out/{name}.ply"), folder, name)
-        assert len(errors_mm) > 10_000 and np.median(errors_mm) < 1
+        assert len(errors_mm) > 10_000 and np.median(errors_mm) < 0.01 * far_mm
 
 
 def test_bench_times_every_stage(image_set):

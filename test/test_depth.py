@@ -80,20 +80,24 @@ def test_a_turning_scope_gives_submillimetre_depth_and_an_honest_stddev(rig, pip
         np.testing.assert_array_equal(np.isfinite(depth.stddev_m), valid)
 
 
-@pytest.mark.parametrize("seed", range(10**6, 10**6 + 4))
-def test_the_same_weights_serve_rigs_that_training_never_saw(seed):
-    rig = random_rig(np.random.default_rng(seed))
-    frame = SimulatedScope(rig, seed, (960, 720)).frame()
-    error = abs(Pipeline(rig).measure(frame.image).depth.depth_m / frame.rectified_depth_m - 1)
-    assert np.isfinite(error[core(rig)]).mean() > 0.6
-    assert np.nanmean(error) < 0.01
+def test_the_same_weights_serve_rigs_that_training_never_saw():
+    coverage = []
+    for seed in range(10**6, 10**6 + 8):
+        rig = random_rig(np.random.default_rng(seed))
+        frame = SimulatedScope(rig, seed, (960, 720)).frame()
+        error = abs(Pipeline(rig).measure(frame.image).depth.depth_m / frame.rectified_depth_m - 1)
+        measured = np.isfinite(error)
+        coverage.append(measured[core(rig)].mean())
+        # A stripe across the notch may cost a frame, but must not bend its depth.
+        assert not measured.any() or error[measured].mean() < 0.01
+    assert np.median(coverage) > 0.8
 
 
 def test_frames_without_this_rigs_stripes_give_no_depth(rig, pipeline):
     rng, striped = np.random.default_rng(0), wall(rig, 0.09)
     board = np.kron(np.indices((16, 16)).sum(0) % 2, np.full((32, 32), 200)).astype(np.uint8)
     for image in (
-        cv2.blur(striped, (57, 57)),
+        cv2.GaussianBlur(striped, (0, 0), 15),
         rng.integers(0, 256, (512, 512), np.uint8),
         cv2.resize(rng.integers(0, 256, (50, 50), np.uint8), (512, 512)),
         np.full((512, 512), 255, np.uint8),

@@ -81,7 +81,7 @@ def test_a_damaged_file_loads_or_is_refused_by_name(tmp_path_factory, position, 
     [
         ({"working_range_m": (0.03, 0.15)}, "two depths look alike"),
         ({"working_range_m": (0.1, 0.101)}, "hardly move"),
-        ({"mask": Mask(0.01), "working_range_m": (0.1, 0.12)}, "stripes of 3.3 rectified pixels"),
+        ({"mask": Mask(0.01), "working_range_m": (0.1, 0.12)}, "stripes of 3.4 rectified pixels"),
     ],
 )
 def test_depth_refuses_stripes_that_it_cannot_decode(rig, change, cause):

@@ -19,7 +19,7 @@ def white_light(notches_rad=(), size=(800, 600), center=CENTER, radius=RADIUS, b
     offset = x - center[0] + 1j * (y - center[1])
     edge = np.ones(x.shape)
     for angle in notches_rad:
-        edge += 0.055 * np.exp(-abs(np.angle(offset * np.exp(-1j * angle))) / 0.018)
+        edge += 0.055 * np.exp(-abs(np.angle(offset * np.exp(-1j * angle))) / 0.013)
     scene = cv2.resize(rng.uniform(40, 220, (7, 9)), size, interpolation=cv2.INTER_CUBIC)
     opening = cv2.GaussianBlur(np.clip(edge * radius - abs(offset) + 0.5, 0, 1), (0, 0), 0.8)
     return (black + scene * opening + rng.normal(0, 1, x.shape)).clip(0, 255).astype(np.uint8)

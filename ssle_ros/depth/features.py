@@ -39,10 +39,11 @@ class Demodulator(nn.Module):
             window = torch.outer(torch.tensor(along), torch.tensor(across))
             self.register_buffer(name, window / window.sum(), persistent=False)
 
-    def forward(self, samples: Tensor, cell_maps: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, samples: Tensor, cell_maps: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """`samples` is `(batch, 9, cells, cells)`: each cell's, row by row, from 0 to 1.
 
-        Returns `(batch, FEATURES, cells, cells)`, and the disparity wrapped to ±0.5 periods.
+        Returns `(batch, FEATURES, cells, cells)`; the disparity wrapped to ±0.5 periods; and
+        about the stripes' Michelson contrast.
         """
         carrier, disc, disc_slope, stop = cell_maps.split(1, 1)
         level = samples.mean(1, keepdim=True)
@@ -96,7 +97,7 @@ class Demodulator(nn.Module):
             (2 - edge.abs()) * disc_slope * (gain / 10).clamp(max=2),
             stop.clamp(-1, 1),
         )
-        return torch.cat(features, 1).clamp(-4, 4), phase
+        return torch.cat(features, 1).clamp(-4, 4), phase, 2 * amplitude
 
 
 def _smooth(maps: Tensor, window: Tensor) -> Tensor:

@@ -41,6 +41,8 @@ class Prediction:
     """That the cell shows stripes and `disparity` has the right order."""
     near_logit: Tensor
     """That the surface is nearer than the working range."""
+    contrast: Tensor
+    """Of the stripes, as demodulated."""
     vq_loss: Tensor
     """Commitment and reconstruction; zero outside training."""
 
@@ -146,7 +148,7 @@ class DepthNetwork(nn.Module):
 
     def forward(self, samples: Tensor, cell_maps: Tensor) -> Prediction:
         """Takes the arguments of `Demodulator.forward`; `cells` is a multiple of 8."""
-        features, plain_phase = self.demodulator(samples, cell_maps)
+        features, plain_phase, contrast = self.demodulator(samples, cell_maps)
         if self.training:  # Backward passes are much faster in this layout.
             features = features.contiguous(memory_format=torch.channels_last)
         detail = self.stem(features)
@@ -163,4 +165,4 @@ class DepthNetwork(nn.Module):
             error = self.image_decoder(image_latent) - features[:, APPEARANCE]
             vq_loss = vq_loss + 0.1 * error.abs().mean()
         phase = plain_phase + 0.02 * correction
-        return Prediction(coarse, phase, log_scale - 5, 2 * trust, 2 * near, vq_loss)
+        return Prediction(coarse, phase, log_scale - 5, 2 * trust, 2 * near, contrast, vq_loss)

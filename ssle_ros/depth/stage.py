@@ -9,6 +9,10 @@ from torch.nn.functional import max_pool2d
 from ssle_ros.depth.network import DepthNetwork, Prediction
 
 MIN_TRUST = 0.95
+MIN_CONTRAST = 0.04
+"""Fainter stripes may be a blur's ringing, which has its phase reversed."""
+TRACKER_STDDEV_PERIODS = 0.0015
+"""The network trains on exact poses, so the tracker's typical error is added here."""
 MAX_ORDER_GAP_PERIODS = 0.35
 """Coarse and precise disparity that differ by more leave the stripe order in doubt."""
 MAX_STEP_PERIODS = 0.12
@@ -65,9 +69,11 @@ def _judge(prediction: Prediction, in_view: Tensor) -> tuple[Tensor, Tensor, Ten
     trusted = (
         (prediction.trust_logit > math.log(MIN_TRUST / (1 - MIN_TRUST)))
         & ((prediction.coarse - disparity).abs() < MAX_ORDER_GAP_PERIODS)
+        & (prediction.contrast > MIN_CONTRAST)
         & in_view
     )
     nearest_neighbour = max_pool2d(torch.where(trusted, disparity, -10.0), 3, 1, 1)
     trusted = trusted & (nearest_neighbour - disparity < MAX_STEP_PERIODS)
     too_near = (prediction.near_logit > 0) & in_view & ~trusted
-    return disparity, math.sqrt(2) * prediction.log_scale.exp(), trusted.float() - too_near.float()
+    spread = (2 * (2 * prediction.log_scale).exp() + TRACKER_STDDEV_PERIODS**2).sqrt()
+    return disparity, spread, trusted.float() - too_near.float()
