@@ -1,14 +1,17 @@
 # Parameters of `ssle run` and of the launch files. Their options set source, topic and rig.
 /ssle/camera:
   ros__parameters:
+    use_sim_time: false
     rate_hz: 26.0  # For the simulator and image files. Videos and bags keep their own pace.
     loop: true  # Start a recording again at its end.
-    sim_seed: 0  # Picks the simulated scene.
+    sim_seed: 11  # Picks the simulated scene.
     sim_frames: 16  # The simulated scope turns 3 degrees a frame, this many frames each way.
 /ssle/tracker:
   ros__parameters:
+    use_sim_time: false
     mount: head  # What the arm holds, and so the root link: head or scope.
 /ssle/depth:
   ros__parameters:
+    use_sim_time: false
     model: ""  # An exported ONNX graph. Empty for the shipped one.
     threads: 1  # For ONNX Runtime.

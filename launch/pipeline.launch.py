@@ -35,8 +35,10 @@ def _nodes(context: LaunchContext) -> list[Node]:
             name=name,
             namespace=NAMESPACE,
             parameters=[
-                *plan.parameter_files,
-                {key: ParameterValue(value, value_type=str) for key, value in settings.items()},
+                {
+                    key: ParameterValue(value, value_type=type(value))
+                    for key, value in settings.items()
+                },
             ],
             remappings=list(plan.remappings.items()),
             output="screen",

@@ -11,7 +11,7 @@ from ssle_calib_ros.search import search_boundary
 from ssle_common.geometry import Circle, ScopePose
 from ssle_common.rig import Notch
 
-MIN_SIDE_PX = 64
+MIN_SIDE_PX, MAX_SIDE_PX = 64, 16384
 MIN_RADIUS_PX = 100
 # On the reference rig, 0.001 radii of error moves a surface at 100 mm by 1.5 mm.
 MAX_STDDEV_RADII = 0.0005
@@ -51,8 +51,10 @@ class Tracker:
             raise ValueError(
                 f"image is {image.dtype} {image.shape}, expected uint8 (height, width)"
             )
-        if min(image.shape) < MIN_SIDE_PX:
-            return Track(None, None, f"the frame is only {image.shape[1]}x{image.shape[0]} pixels")
+        if min(image.shape) < MIN_SIDE_PX or max(image.shape) > MAX_SIDE_PX:
+            return Track(
+                None, None, f"a frame of {image.shape[1]}x{image.shape[0]} cannot be tracked"
+            )
         rim, notch = self._follow(image) or self._search(image)
         # Without its notch a circle may be the wrong one, such as the lit disc: do not follow it.
         self._last = rim if notch else None

@@ -37,7 +37,7 @@ class Storage(StrEnum):
 def demo(
     output: Output = Path("out/demo"),
     seconds: Annotated[float, Option(min=1, max=600, help="How long to measure.")] = 5.0,
-    seed: Seed = 0,
+    seed: Annotated[int | None, Option(min=0, max=2**31 - 1, help="Picks another scene.")] = None,
 ) -> None:
     """Run the nodes on the simulated scope; report rate, latency and error."""
     _need("ros", "rclpy")

@@ -18,12 +18,13 @@ from ssle_common.files import make_folder, write_ply
 START_TIMEOUT_S = 180.0
 
 
-def run_demo(output: Path, seconds: float, seed: int) -> None:
+def run_demo(output: Path, seconds: float, seed: int | None) -> None:
     make_folder(output)
     # Simulated depth must not reach a robot elsewhere on the network.
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
     plan = plan_graph("sim")
-    plan.nodes["camera"]["sim_seed"] = seed
+    if seed is not None:
+        plan.nodes["camera"]["sim_seed"] = seed
     with Graph(plan) as graph, monitoring() as monitor:
         _wait_for_clouds(graph, monitor)
         seen = _observe(graph, monitor, seconds)

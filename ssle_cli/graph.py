@@ -5,14 +5,11 @@ import json
 import signal
 import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 from typing import Self
 
 from ssle_cli.plan import Plan
 from ssle_common.errors import WorkError
-from ssle_common.names import NAMESPACE
 
 GRACE_S = 1.2
 """How long nodes get to stop before they are killed."""
@@ -30,12 +27,10 @@ class Graph:
     def __enter__(self) -> Self:
         stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
         self._handlers = {number: signal.signal(number, self._interrupt) for number in stops}
-        self._folder = tempfile.TemporaryDirectory(prefix="ssle-")
-        arguments = _ros_arguments(self._plan, Path(self._folder.name) / "settings.yaml")
         prctl = ctypes.CDLL(None).prctl
         for name in self._plan.nodes:
             self._processes[name] = subprocess.Popen(
-                [sys.executable, "-Pm", "ssle_cli.main", name, *arguments],
+                [sys.executable, "-Pm", "ssle_cli.main", name, *_ros_arguments(self._plan, name)],
                 # A terminal's Ctrl-C must not reach a node whose Python is still starting.
                 start_new_session=True,
                 # If we are killed outright, the kernel stops the nodes.
@@ -53,7 +48,6 @@ class Graph:
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()
-        self._folder.cleanup()
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
 
@@ -79,16 +73,11 @@ def run_graph(plan: Plan) -> None:
             time.sleep(0.05)
 
 
-def _ros_arguments(plan: Plan, settings_file: Path) -> list[str]:
-    # ROS ranks `-p` below a file that names the node, so the settings travel as a file too.
-    # JSON is YAML whose strings are always quoted, so that a path stays a string.
-    sections = {
-        f"{NAMESPACE}/{name}": {"ros__parameters": values} for name, values in plan.nodes.items()
-    }
-    settings_file.write_text(json.dumps(sections, ensure_ascii=False))
+def _ros_arguments(plan: Plan, node: str) -> list[str]:
     arguments = ["--ros-args"]
-    for path in (*plan.parameter_files, settings_file):
-        arguments += ["--params-file", str(path)]
+    for name, value in plan.nodes[node].items():
+        # JSON is YAML whose strings are always quoted, so that any path stays a string.
+        arguments += ["-p", f"{name}:={json.dumps(value, ensure_ascii=False)}"]
     for old, new in plan.remappings.items():
         arguments += ["-r", f"{old}:={new}"]
     return arguments

@@ -23,6 +23,8 @@ def ssle() -> None:
         app(prog_name="ssle")
     except (InputError, WorkError) as error:
         sys.exit(exit_status(error))
+    except OSError as error:
+        sys.exit(exit_status(WorkError(error)))
 
 
 def ssle_node() -> NoReturn:

@@ -52,7 +52,8 @@ def measure_frames(path: Path, topic: str | None, rig_name: str, output: Path) -
         if depth.problem:
             tqdm.write(f"{frame.name}: no points: {depth.problem}", sys.stderr)
         elif depth.too_near:
-            tqdm.write(f"{frame.name}: a surface is nearer than the working range", sys.stderr)
+            note = "a surface is nearer than the working range, and its stripes give no points"
+            tqdm.write(f"{frame.name}: {note}", sys.stderr)
         frames, measured = frames + 1, measured + bool((depth.depth_m > 0).any())
     print(f"{output}: {measured} of {frames} frames have points", file=sys.stderr)
 

@@ -7,19 +7,20 @@ from pathlib import Path
 
 from ssle_common.errors import InputError
 from ssle_common.frames import FrameSource
-from ssle_common.names import RAW_IMAGE_TOPIC
+from ssle_common.names import NAMESPACE, RAW_IMAGE_TOPIC
 from ssle_common.resources import resource
 from ssle_common.rig import load_rig
 from ssle_common.sources import open_source
 from ssle_common.yaml_files import read_yaml
 from ssle_ros.depth.carrier import Carrier
 
+Parameters = dict[str, bool | int | float | str]
+
 
 @dataclass(frozen=True)
 class Plan:
-    nodes: dict[str, dict[str, str | int]]
-    """Each node's parameters, which go on top of the files'."""
-    parameter_files: list[Path]
+    nodes: dict[str, Parameters]
+    """The nodes to start, with all their parameters."""
     remappings: dict[str, str]
 
 
@@ -29,19 +30,50 @@ def plan_graph(source: str, rig: str = "", topic: str = "", params: str = "") ->
     if rig:
         Carrier(load_rig(rig))
     _check_source(source, topic)
-    files = [resource("config/ssle.yaml")]
+    nodes = _read_parameters(resource("config/ssle.yaml"))
     if params:
-        _check_params(Path(params))
-        files.append(Path(params))
+        _override(nodes, Path(params))
 
-    nodes: dict[str, dict[str, str | int]] = {"tracker": {"rig": rig}}
-    if rig:
-        nodes["depth"] = {"rig": rig}
-    else:
+    for parameters in nodes.values():
+        parameters["rig"] = rig
+    nodes["camera"] |= {"source": source, "topic": topic}
+    if source == "topic":
+        del nodes["camera"]
+    if not rig:
+        del nodes["depth"]
         print("ssle: with no rig file there is no depth; only tracking runs", file=sys.stderr)
-    if source != "topic":
-        nodes["camera"] = {"source": source, "topic": topic, "rig": rig}
-    return Plan(nodes, files, {RAW_IMAGE_TOPIC: topic} if source == "topic" and topic else {})
+    return Plan(nodes, {RAW_IMAGE_TOPIC: topic} if source == "topic" and topic else {})
+
+
+def _read_parameters(path: Path) -> dict[str, Parameters]:
+    """A ROS parameter file, by node name without the namespace."""
+    try:
+        sections = read_yaml(path).items()
+        return {
+            name.removeprefix("/").removeprefix(f"{NAMESPACE[1:]}/"): {**section["ros__parameters"]}
+            for name, section in sections
+        }
+    except (AttributeError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{path}: expected node names, each with ros__parameters under it"
+        ) from error
+
+
+def _override(nodes: dict[str, Parameters], path: Path) -> None:
+    """Apply a user's file. ROS itself would silently ignore a misspelt node or parameter."""
+    for section, given in sorted(_read_parameters(path).items()):
+        targets = [values for node, values in nodes.items() if section in (node, "**")]
+        if not targets:
+            raise InputError(f"{path}: {section} is none of the nodes {', '.join(nodes)}")
+        for name, value in given.items():
+            owners = [values for values in targets if name in values]
+            if not owners:
+                raise InputError(f"{path}: {name} is not a parameter that it can set for {section}")
+            kind = type(owners[0][name])
+            if type(value) is not kind and (kind, type(value)) != (float, int):
+                raise InputError(f"{path}: {name} must be of type {kind.__name__}, not {value!r}")
+            for values in owners:
+                values[name] = value
 
 
 def _check_source(source: str, topic: str) -> None:
@@ -64,14 +96,3 @@ def _load_any(source: FrameSource) -> None:
         except InputError as error:
             first_error = first_error if index else error
     raise first_error
-
-
-def _check_params(path: Path) -> None:
-    """ROS ignores a misspelt node or parameter, so compare with the shipped file."""
-    known, given = read_yaml(resource("config/ssle.yaml")), read_yaml(path)
-    for node, section in given.items() if isinstance(given, dict) else [(None, None)]:
-        values = section.get("ros__parameters") if isinstance(section, dict) else None
-        if node not in known or not isinstance(values, dict) or not values:
-            raise InputError(f"{path}: expected ros__parameters under {', '.join(known)}")
-        for name in values.keys() - known[node]["ros__parameters"].keys() - {"use_sim_time"}:
-            raise InputError(f"{path}: {name} is not a parameter that this file can set for {node}")

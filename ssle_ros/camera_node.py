@@ -34,7 +34,8 @@ class CameraNode(SsleNode):
         source, topic = self.setting("source", "sim"), self.setting("topic", "")
         rig_name, self._loop = self.setting("rig", ""), self.setting("loop", True)
         self._rate_hz = self.setting("rate_hz", 26.0)
-        self._seed, self._sweep_frames = self.setting("sim_seed", 0), self.setting("sim_frames", 16)
+        self._seed = self.setting("sim_seed", 11)
+        self._sweep_frames = self.setting("sim_frames", 16)
         if not (0 < self._rate_hz <= 1000 and 0 < self._sweep_frames <= 1000 and self._seed >= 0):
             raise InputError(
                 "rate_hz and sim_frames must be above 0 and at most 1000, sim_seed 0 or more"

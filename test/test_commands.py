@@ -41,8 +41,8 @@ def test_an_empty_frame_is_a_result_and_an_unreadable_one_stops_no_other(image_s
     lines = ssle(
         "depth", tmp_path, "-o", tmp_path / "out", "--rig", "reference", status=2
     ).stderr.splitlines()
-    assert "a.png: not a readable image" in lines[0]
-    assert "b.png: no points: no scope boundary" in lines[1]
+    assert "a.png: not a readable image" in lines[-2]
+    assert "b.png: no points: no scope boundary" in lines[-1]
     assert len(read_ply(tmp_path / "out/b.ply")) == 0 < len(read_ply(tmp_path / "out/c.ply"))
     assert json_lines(ssle("track", tmp_path / "b.png", "--json"))[0]["center"] is None
 

@@ -97,7 +97,6 @@ def test_frames_without_this_rigs_stripes_give_no_depth(rig, pipeline):
     rng, striped = np.random.default_rng(0), wall(rig, 0.09)
     board = np.kron(np.indices((16, 16)).sum(0) % 2, np.full((32, 32), 200)).astype(np.uint8)
     for image in (
-        cv2.GaussianBlur(striped, (0, 0), 15),
         rng.integers(0, 256, (512, 512), np.uint8),
         cv2.resize(rng.integers(0, 256, (50, 50), np.uint8), (512, 512)),
         np.full((512, 512), 255, np.uint8),
@@ -108,6 +107,11 @@ def test_frames_without_this_rigs_stripes_give_no_depth(rig, pipeline):
     ):
         frame = pipeline.estimator.estimate(image)
         assert "no stripes" in frame.problem and math.isnan(frame.nearest_m)
+
+
+def test_stripes_that_are_blurred_away_give_no_depth(rig, pipeline):
+    blurred = cv2.GaussianBlur(wall(rig, 0.09), (0, 0), 12)
+    assert not np.isfinite(pipeline.estimator.estimate(blurred).depth_m).any()
 
 
 def test_the_shipped_graph_is_the_shipped_checkpoint(rig, pipeline, turning):

@@ -109,7 +109,7 @@ def test_tf_turns_the_scopes_frame_into_the_raw_images(ros, turning):
         ),
         (without_notch, "no notch"),
         (lambda frame: cv2.resize(frame.image, (1448, 1080)), "out of round"),
-        (lambda frame: frame.image[:2, :2], "only 2x2"),
+        (lambda frame: frame.image[:2, :2], "2x2 cannot be tracked"),
     ],
     ids=["black", "covered", "lost notch", "stretched", "tiny"],
 )

@@ -4,6 +4,8 @@ import cv2
 import numpy as np
 import pytest
 from helpers import angle_error_deg, rim_error_px, without_notch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from ssle_calib_ros.tracker import Tracker
 from ssle_ros.sim.rigs import random_rig
@@ -100,3 +102,18 @@ def test_two_marks_are_no_notch():
 def test_a_squeezed_or_tiny_frame_gives_no_pose(turning, size):
     image = cv2.resize(turning[0].image, size, interpolation=cv2.INTER_AREA)
     assert Tracker().track(image).pose is None
+
+
+@given(st.integers(0, 10**6))
+def test_any_drawing_is_answered_without_an_error(seed):
+    rng = np.random.default_rng(seed)
+    image = np.full(rng.integers(64, 500, 2), rng.integers(30), np.uint8)
+    for _ in range(rng.integers(1, 6)):
+        center, radius = rng.integers(0, 400, 2).tolist(), int(rng.integers(1, 300))
+        cv2.circle(image, center, radius, int(rng.integers(256)), int(rng.choice((-1, -1, 2))))
+    track = Tracker().track(cv2.GaussianBlur(image, (0, 0), rng.uniform(0.1, 4)))
+    assert (track.pose is None) == bool(track.problem)
+    assert (
+        track.boundary is None
+        or np.isfinite((*track.boundary.center_px, track.boundary.radius_px)).all()
+    )

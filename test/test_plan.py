@@ -1,0 +1,37 @@
+import pytest
+
+from ssle_cli.plan import plan_graph
+from ssle_common.errors import InputError
+
+
+def planned(tmp_path, text):
+    (tmp_path / "p.yaml").write_text(text)
+    return plan_graph("sim", params=str(tmp_path / "p.yaml")).nodes
+
+
+@pytest.mark.parametrize("node", ["/ssle/depth", "ssle/depth", "depth", "/**"])
+def test_a_parameter_file_goes_on_top_of_the_defaults(tmp_path, node):
+    nodes = planned(tmp_path, f"{node}:\n  ros__parameters:\n    threads: 2\n")
+    assert nodes["depth"] == {"threads": 2, "model": "", "rig": "reference", "use_sim_time": False}
+    assert "threads" not in nodes["camera"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "expected node names"),
+        ("depth: {threads: 2}", "ros__parameters"),
+        ("dept: {ros__parameters: {threads: 2}}", "dept is none of the nodes"),
+        ("depth: {ros__parameters: {threads: two}}", "threads must be of type int"),
+        ("camera: {ros__parameters: {loop: 1}}", "loop must be of type bool"),
+    ],
+)
+def test_a_slip_is_named(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        planned(tmp_path, text)
+
+
+def test_a_source_and_a_rig_decide_the_nodes(bag):
+    assert set(plan_graph("topic").nodes) == {"tracker"}
+    assert set(plan_graph("topic", "reference").nodes) == {"tracker", "depth"}
+    assert set(plan_graph(str(bag)).nodes) == {"camera", "tracker"}
