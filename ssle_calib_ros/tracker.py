@@ -8,6 +8,7 @@ import numpy as np
 from ssle_calib_ros.notch import NotchFit, find_notch
 from ssle_calib_ros.rim import Rim, fit_rim
 from ssle_calib_ros.search import search_boundary
+from ssle_common.errors import InputError
 from ssle_common.geometry import Circle, ScopePose
 from ssle_common.rig import Notch
 
@@ -47,10 +48,9 @@ class Tracker:
 
     def track(self, image: np.ndarray) -> Track:
         """`image` is uint8 `(height, width)`."""
+        image = np.asarray(image)
         if image.ndim != 2 or image.dtype != np.uint8:
-            raise ValueError(
-                f"image is {image.dtype} {image.shape}, expected uint8 (height, width)"
-            )
+            raise InputError(f"the image is {image.dtype} {image.shape}, expected 2-D uint8")
         if min(image.shape) < MIN_SIDE_PX or max(image.shape) > MAX_SIDE_PX:
             return Track(
                 None, None, f"a frame of {image.shape[1]}x{image.shape[0]} cannot be tracked"

@@ -57,7 +57,7 @@ class TrackerNode(SsleNode):
             self._roll.publish(pose.roll_rad, stamp)
         publish_if_read(self._info, camera_info)
         publish_if_read(self._raw, lambda: message)
-        self.health.facts["locked"] = str(pose is not None).lower()
+        self.health.observed["locked"] = str(pose is not None).lower()
         return track.problem
 
 

@@ -14,8 +14,9 @@ import numpy as np
 from tqdm import tqdm
 
 from ssle_common.errors import WorkError
-from ssle_common.rig import Rig, load_rig
+from ssle_common.rig import Rig
 from ssle_common.sources import open_source
+from ssle_ros.depth.carrier import load_depth_rig
 from ssle_ros.pipeline import Pipeline
 
 SIZES_PX = ((720, 540), (1440, 1080), (2448, 2048))
@@ -25,7 +26,7 @@ MAX_INPUT_FRAMES = 50
 def run_bench(
     path: Path | None, topic: str | None, rig_name: str, repeats: int, threads: int, as_json: bool
 ) -> None:
-    rig = load_rig(rig_name)
+    rig = load_depth_rig(rig_name)
     pipeline = Pipeline(rig, threads=threads)
     cv2.setNumThreads(threads)
     if path:

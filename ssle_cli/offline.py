@@ -17,6 +17,7 @@ from ssle_common.frames import Frame, FrameSource
 from ssle_common.names import SCOPE_FRAME
 from ssle_common.rig import load_rig
 from ssle_common.sources import open_source
+from ssle_ros.depth.carrier import load_depth_rig
 
 
 def track_frames(path: Path, topic: str | None, rig_name: str | None, as_json: bool) -> None:
@@ -30,9 +31,10 @@ def track_frames(path: Path, topic: str | None, rig_name: str | None, as_json: b
 
 
 def measure_frames(path: Path, topic: str | None, rig_name: str, output: Path) -> None:
-    from ssle_ros.pipeline import Pipeline  # Tracking alone starts faster without ONNX Runtime.
+    # Tracking alone starts faster without ONNX Runtime.
+    from ssle_ros.pipeline import Pipeline
 
-    rig, source = load_rig(rig_name), open_source(path, topic)
+    rig, source = load_depth_rig(rig_name), open_source(path, topic)
     _check_names(source, output)
     pipeline = Pipeline(rig, threads=min(4, os.cpu_count() or 1))
     camera = pipeline.estimator.camera

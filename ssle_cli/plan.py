@@ -9,10 +9,9 @@ from ssle_common.errors import InputError
 from ssle_common.frames import FrameSource
 from ssle_common.names import NAMESPACE, RAW_IMAGE_TOPIC
 from ssle_common.resources import resource
-from ssle_common.rig import load_rig
 from ssle_common.sources import open_source
 from ssle_common.yaml_files import read_yaml
-from ssle_ros.depth.carrier import Carrier
+from ssle_ros.depth.carrier import load_depth_rig
 
 Parameters = dict[str, bool | int | float | str]
 
@@ -28,7 +27,7 @@ def plan_graph(source: str, rig: str = "", topic: str = "", params: str = "") ->
     """Checks every input first, so that a mistake costs one line and starts no process."""
     rig = rig or ("reference" if source == "sim" else "")
     if rig:
-        Carrier(load_rig(rig))
+        load_depth_rig(rig)
     _check_source(source, topic)
     nodes = _read_parameters(resource("config/ssle.yaml"))
     if params:
@@ -42,7 +41,9 @@ def plan_graph(source: str, rig: str = "", topic: str = "", params: str = "") ->
     if not rig:
         del nodes["depth"]
         print("ssle: with no rig file there is no depth; only tracking runs", file=sys.stderr)
-    return Plan(nodes, {RAW_IMAGE_TOPIC: topic} if source == "topic" and topic else {})
+    return Plan(
+        nodes, {RAW_IMAGE_TOPIC: "/" + topic.lstrip("/")} if source == "topic" and topic else {}
+    )
 
 
 def _read_parameters(path: Path) -> dict[str, Parameters]:
@@ -67,8 +68,10 @@ def _override(nodes: dict[str, Parameters], path: Path) -> None:
             raise InputError(f"{path}: {section} is none of the nodes {', '.join(nodes)}")
         for name, value in given.items():
             owners = [values for values in targets if name in values]
+            if name in ("rig", "source", "topic"):
+                raise InputError(f"{path}: give {name} on the command line, not in this file")
             if not owners:
-                raise InputError(f"{path}: {name} is not a parameter that it can set for {section}")
+                raise InputError(f"{path}: {name} is not a parameter of {section}")
             kind = type(owners[0][name])
             if type(value) is not kind and (kind, type(value)) != (float, int):
                 raise InputError(f"{path}: {name} must be of type {kind.__name__}, not {value!r}")
@@ -82,7 +85,12 @@ def _check_source(source: str, topic: str) -> None:
     if source == "topic":
         if topic and not re.fullmatch(r"/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", topic, re.ASCII):
             raise InputError(f"{topic!r} is not a ROS topic name")
-    elif source != "sim":
+    elif source == "sim":
+        if topic:
+            raise InputError(
+                "a topic was given, but the source is the simulator: use --source topic"
+            )
+    else:
         _load_any(open_source(source, topic))
 
 

@@ -1,5 +1,7 @@
 """Reading and writing images in rosbags (mcap and sqlite3), without ROS."""
 
+import re
+import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,7 +14,7 @@ from rosbags.interfaces import Connection
 from rosbags.rosbag2 import Reader, StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
-from ssle_common.errors import InputError
+from ssle_common.errors import InputError, WorkError
 from ssle_common.frames import Frame, FrameSource, decode_file, decode_message, frame_name
 from ssle_common.names import CAMERA_FRAME, NAMESPACE, RAW_IMAGE_TOPIC
 
@@ -22,6 +24,9 @@ _TYPES = get_typestore(Stores.ROS2_JAZZY)
 
 def open_bag(path: Path, storage: list[Path], topic: str | None) -> FrameSource:
     """The images of the bag at `path`, whose storage files are given in order."""
+    for file in storage:
+        if file.suffix == ".db3":
+            check_sqlite_path(file)
     counts: Counter[str] = Counter()
     for reader in _readers(path, storage):
         for connection in _image_connections(reader):
@@ -43,19 +48,28 @@ def open_bag(path: Path, storage: list[Path], topic: str | None) -> FrameSource:
 def image_bag_writer(path: Path, storage: str) -> Iterator[Callable[[np.ndarray, int], None]]:
     """Create a bag of `storage` "mcap" or "sqlite3". Yields `write(mono8_image, stamp_ns)`."""
     types = _TYPES.types
-    with Writer(path, version=8, storage_plugin=StoragePlugin[storage.upper()]) as writer:
-        connection = writer.add_connection(
-            f"{NAMESPACE}/{RAW_IMAGE_TOPIC}", IMAGE, typestore=_TYPES
-        )
+    try:
+        with Writer(path, version=8, storage_plugin=StoragePlugin[storage.upper()]) as writer:
+            connection = writer.add_connection(
+                f"{NAMESPACE}/{RAW_IMAGE_TOPIC}", IMAGE, typestore=_TYPES
+            )
 
-        def write(image: np.ndarray, stamp_ns: int) -> None:
-            stamp = types["builtin_interfaces/msg/Time"](*divmod(stamp_ns, 10**9))
-            header = types["std_msgs/msg/Header"](stamp, CAMERA_FRAME)
-            height, width = image.shape
-            message = types[IMAGE](header, height, width, "mono8", 0, width, image.ravel())
-            writer.write(connection, stamp_ns, _TYPES.serialize_cdr(message, IMAGE))
+            def write(image: np.ndarray, stamp_ns: int) -> None:
+                stamp = types["builtin_interfaces/msg/Time"](*divmod(stamp_ns, 10**9))
+                header = types["std_msgs/msg/Header"](stamp, CAMERA_FRAME)
+                height, width = image.shape
+                message = types[IMAGE](header, height, width, "mono8", 0, width, image.ravel())
+                writer.write(connection, stamp_ns, _TYPES.serialize_cdr(message, IMAGE))
 
-        yield write
+            yield write
+    except (OSError, sqlite3.Error) as error:
+        raise WorkError(f"{path}: cannot write the bag: {error}") from error
+
+
+def check_sqlite_path(path: Path) -> None:
+    """rosbags hands the path to SQLite as a URI, unescaped, which would open some other file."""
+    if re.search(r"[#?]|%[0-9a-f]{2}", str(path), re.IGNORECASE):
+        raise InputError(f"{path}: the path of a sqlite3 bag cannot hold #, ? or %; rename it")
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Result files. Each appears whole or not at all."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -21,7 +22,8 @@ def write_file(path: Path, content: bytes) -> None:
         partial.write_bytes(content)
         partial.replace(path)
     except OSError as error:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
         raise WorkError(f"{path}: cannot write: {error.strerror}") from error
 
 

@@ -101,5 +101,6 @@ def to_8_bits(image: np.ndarray) -> np.ndarray:
         return image
     if image.dtype != np.uint16:
         raise InputError(f"the image holds {image.dtype}; only 8 and 16 bit images are supported")
-    bits = max(8, int(image.max()).bit_length())
+    # The percentile keeps a hot pixel from darkening the whole frame.
+    bits = max(8, int(np.percentile(image[::4, ::4], 99.9)).bit_length())
     return cv2.convertScaleAbs(image, alpha=255 / (2**bits - 1))

@@ -66,7 +66,7 @@ def point_to_mask(projector: Projector, point_m: XYZ) -> XY:
     return distort(px / pz, py / pz, projector.division_xi)
 
 
-def mask_to_ray(projector: Projector, mask: XY, depth_m: float) -> XY:
+def mask_to_ray(projector: Projector, mask: XY, depth_m: Values) -> XY:
     """The camera's ray to the point at `depth_m` that these mask coordinates light."""
     x, y = undistort(*mask, projector.division_xi)
     dx, dy, dz = (a * x + b * y + c for a, b, c in _R_lens_projector(projector).tolist())

@@ -28,6 +28,8 @@ class Health:
         self.idle_message = "no frames arrive"
         self.facts: dict[str, str] = {}
         """Listed with every report."""
+        self.observed: dict[str, str] = {}
+        """Of the latest frame; listed only while frames arrive."""
         self._lock = threading.Lock()
         self._totals = Counter(frames=0, dropped=0, failed=0)
         self._reset()
@@ -54,6 +56,7 @@ class Health:
                 "latency_ms": f"{1000 * statistics.median(self._latencies_s or [0]):.1f}",
                 **{key: str(count) for key, count in self._totals.items()},
                 **self.facts,
+                **(self.observed if frames else {}),
             }
             notes = [problem for problem, _ in self._problems.most_common(3)]
             notes += [self._warning] if self._warning else []

@@ -34,13 +34,16 @@ FrameHandler = Callable[[np.ndarray, Image], str | None]
 """Takes the grey image and its message; returns why the frame gave no result, or None."""
 
 QUEUE = 5
+START_UP_S = 6.0
+"""For this long, waiting for the first frame is not worth a line in the log."""
 
 
 class SsleNode(Node):
     def __init__(self, name: str) -> None:
         super().__init__(name, namespace=NAMESPACE)
         self.health = Health()
-        self._last_message = "OK"
+        self._last_message = ""
+        self._quiet_until_s = time.monotonic() + START_UP_S
         self._diagnostics = self.create_publisher(DiagnosticArray, DIAGNOSTICS_TOPIC, QUEUE)
         self.every(1.0, self._report)
 
@@ -66,11 +69,11 @@ class SsleNode(Node):
         message = DiagnosticArray(status=[status_message(self.get_fully_qualified_name(), report)])
         message.header.stamp = self.get_clock().now().to_msg()
         self._diagnostics.publish(message)
-        # Waiting for the very first frame is no news.
-        if report.message != self._last_message and report.values["frames"] != "0":
+        starting = report.values["frames"] == "0" and time.monotonic() < self._quiet_until_s
+        if report.message != self._last_message and not starting:
             self._last_message = report.message
             if report.level is Level.OK:
-                self.get_logger().info(report.message)
+                self.get_logger().info(f"running at {report.values['rate_hz']} Hz")
             else:
                 self.get_logger().warning(report.message)
 
@@ -90,6 +93,7 @@ class FrameInput:
     def __init__(self, node: SsleNode, topic: str, handler: FrameHandler) -> None:
         self._node, self._topic, self._handler = node, topic, handler
         self._last_number: int | None = None
+        self._numbered = True
         self._subscribe(ReliabilityPolicy.RELIABLE)
         node.health.idle_message = f"no frames arrive on {self._subscription.topic_name}"
         node.every(0.5, self._match_publishers)
@@ -105,7 +109,11 @@ class FrameInput:
         )
 
     def _match_publishers(self) -> None:
-        publishers = self._node.get_publishers_info_by_topic(self._subscription.topic_name)
+        topic = self._subscription.topic_name
+        publishers = self._node.get_publishers_info_by_topic(topic)
+        if len(publishers) > 1:
+            self._node.health.warn(f"{len(publishers)} publishers mix their frames on {topic}")
+        self._numbered = len(publishers) <= 1
         offered = {publisher.qos_profile.reliability for publisher in publishers}
         best_effort = ReliabilityPolicy.BEST_EFFORT
         wanted = best_effort if best_effort in offered else ReliabilityPolicy.RELIABLE
@@ -116,7 +124,7 @@ class FrameInput:
     def _on_image(self, message: Image, info: dict[str, Any]) -> None:
         # The queue holds one frame, so a gap in the publisher's numbering counts those it lost.
         number, last = info.get("publication_sequence_number"), self._last_number
-        dropped = max(0, number - last - 1) if number and last else 0
+        dropped = max(0, number - last - 1) if number and last and self._numbered else 0
         self._last_number = number
         try:
             problem = self._handler(decode_message(message), message)
@@ -131,7 +139,10 @@ class FrameInput:
 def start_ros(arguments: list[str]) -> None:
     """With our DDS profile, and without rclpy's signal handlers, which race with shutdown."""
     os.environ.update(dds_environment())
-    rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        raise InputError(f"ROS cannot start: {str(error).split(', at ')[0]}") from error
 
 
 def run_node(create: Callable[[], SsleNode]) -> NoReturn:
@@ -141,9 +152,9 @@ def run_node(create: Callable[[], SsleNode]) -> NoReturn:
         signal.signal(number, lambda received, _: stops.append(received))
     # Each node has about one core, and OpenCV's workers would only compete for it.
     cv2.setNumThreads(1)
-    start_ros(sys.argv)
     status = 0
     try:
+        start_ros(sys.argv)
         node = create()
         executor = SingleThreadedExecutor()
         executor.add_node(node)
@@ -152,7 +163,7 @@ def run_node(create: Callable[[], SsleNode]) -> NoReturn:
         node.close()
     except (InputError, WorkError) as error:
         status = exit_status(error)
-    rclpy.shutdown()
+    rclpy.try_shutdown()
     sys.stderr.flush()
     # A camera's thread may be deep in a decoder or in torch, which a normal exit would wait for.
     os._exit(status)

@@ -45,7 +45,7 @@ class Lens:
     division_xi: Xi
     """Distortion in the division model; negative is barrel."""
     principal_point_radii: tuple[Offset, Offset]
-    rotation_center_radii: tuple[Offset, Offset]
+    rotation_center_radii: tuple[Offset, Offset] = (0.0, 0.0)
     """Q: the point that stays on one pixel while the scope turns."""
     view_angle_deg: Annotated[Number, Field(ge=-90.0, le=90.0)] = 0.0
     """Between the shaft and the optical axis; positive looks away from the notch."""

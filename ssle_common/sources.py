@@ -21,6 +21,8 @@ def open_source(path: Path | str, topic: str | None = None) -> FrameSource:
     `topic` chooses among a bag's image topics.
     """
     path = Path(path)
+    if path.name == "metadata.yaml":
+        path = path.parent
     try:
         files = _files(path)
     except OSError as error:
@@ -36,6 +38,8 @@ def open_source(path: Path | str, topic: str | None = None) -> FrameSource:
         return FrameSource(path, lambda: iter(frames), len(frames), is_sequence=False)
     if (path / "images").is_dir():
         return open_source(path / "images")
+    if (path / "metadata.yaml").exists():
+        raise InputError(f"{path}: the rosbag's .mcap or .db3 files are missing")
     if path.is_dir():
         raise InputError(f"{path}: the folder holds no images and no rosbag")
     return _open_video(path)

@@ -41,7 +41,7 @@ class CameraNode(SsleNode):
                 "rate_hz and sim_frames must be above 0 and at most 1000, sim_seed 0 or more"
             )
         self.health.facts["source"] = source
-        self.health.idle_message = "starting"
+        self.health.idle_message = "the source gives no frames yet"
         self._images = self.create_publisher(Image, names.RAW_IMAGE_TOPIC, QUEUE)
         awaited = [names.RAW_IMAGE_TOPIC, *([names.RECTIFIED_TOPIC] if rig_name else [])]
         self._awaited_topics = [self.resolve_topic_name(name) for name in awaited]

@@ -11,7 +11,7 @@ from ssle_common import messages, names
 from ssle_common.errors import InputError
 from ssle_common.geometry import field_extent
 from ssle_common.node import QUEUE, FrameInput, SsleNode, publish_if_read
-from ssle_common.rig import load_rig
+from ssle_ros.depth.carrier import load_depth_rig
 from ssle_ros.depth.estimator import DepthEstimator
 
 
@@ -21,7 +21,7 @@ class DepthNode(SsleNode):
         rig_name, model = self.setting("rig", ""), self.setting("model", "")
         if not rig_name:
             raise InputError("depth needs a calibration: set the parameter rig to a rig file")
-        self._rig = load_rig(rig_name)
+        self._rig = load_depth_rig(rig_name)
         threads = self.setting("threads", 1)
         if not 1 <= threads <= 64:
             raise InputError(f"the parameter threads must be from 1 to 64, not {threads}")
@@ -56,7 +56,7 @@ class DepthNode(SsleNode):
         )
 
         too_near = frame.too_near
-        self.health.facts["too_near"] = str(too_near).lower()
+        self.health.observed["too_near"] = str(too_near).lower()
         if too_near:
             self.health.warn(f"a surface is nearer than {1000 * range_m[0]:.0f} mm")
         return frame.problem

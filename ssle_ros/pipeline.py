@@ -36,8 +36,9 @@ class Pipeline:
         self.estimator = DepthEstimator(rig, model, threads)
 
     def reset(self) -> None:
-        """Forget the last frame, when the next is unrelated."""
+        """Forget earlier frames, when the next is unrelated."""
         self.tracker.reset()
+        self.estimator.reset()
 
     def measure(self, image: np.ndarray) -> Measurement:
         """`image` is uint8 `(height, width)`. A frame with no depth says why in `depth.problem`."""

@@ -23,7 +23,7 @@ def rig():
     return load_rig("reference")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def pipeline(rig):
     return Pipeline(rig)
 

@@ -63,6 +63,8 @@ def test_an_empty_frame_is_a_result_and_an_unreadable_one_stops_no_other(image_s
         ("run --source {tmp}/zero.png --rig reference", "not a readable image"),
         ("run --source topic --topic 1/2", "not a ROS topic name"),
         ("run --source topic --params {tmp}/params.yaml", "thread is not a parameter"),
+        ("run --topic /flir/image_raw", "use --source topic"),
+        ("simulate -o {tmp}/out#1 --bag sqlite3", "cannot hold #"),
         ("simulate -o {set}", "not an empty folder"),
         ("simulate -o {tmp}/out --size 10x10", "--size"),
     ],

@@ -109,6 +109,19 @@ def test_frames_without_this_rigs_stripes_give_no_depth(rig, pipeline):
         assert "no stripes" in frame.problem and math.isnan(frame.nearest_m)
 
 
+def test_a_mirrored_camera_gives_no_depth_until_it_is_put_right(pipeline, turning):
+    for frame in turning:
+        depth = pipeline.measure(frame.image[:, ::-1].copy()).depth
+        assert not np.isfinite(depth.depth_m).any()
+    assert pipeline.measure(turning[0].image).depth.problem is None
+
+
+@pytest.mark.parametrize("depth_m", [0.065, 0.08, 0.11])
+def test_a_wrong_stripe_phase_gives_no_depth(rig, pipeline, depth_m):
+    shifted = dataclasses.replace(rig, mask=Mask(rig.mask.period, 0.5))
+    assert not np.isfinite(pipeline.estimator.estimate(wall(shifted, depth_m)).depth_m).any()
+
+
 def test_stripes_that_are_blurred_away_give_no_depth(rig, pipeline):
     blurred = cv2.GaussianBlur(wall(rig, 0.09), (0, 0), 12)
     assert not np.isfinite(pipeline.estimator.estimate(blurred).depth_m).any()

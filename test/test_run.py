@@ -51,7 +51,7 @@ def test_a_recording_played_once_loses_not_even_its_first_frame(image_set, tmp_p
 
 
 def test_a_best_effort_driver_on_its_own_topic_is_tracked_without_a_rig(turning):
-    with Run("run", "--source", "topic", "--topic", "/flir/image_raw"), client() as ros:
+    with Run("run", "--source", "topic", "--topic", "flir/image_raw"), client() as ros:
         ros.advertise("/flir/image_raw", ReliabilityPolicy.BEST_EFFORT)
         ros.listen("scope/joint_states", JointState)
         ros.listen("scope/camera_info", CameraInfo)
@@ -90,6 +90,11 @@ def test_a_bad_parameter_value_is_named(tmp_path):
     (tmp_path / "p.yaml").write_text("/ssle/tracker: {ros__parameters: {mount: arm}}")
     result = ssle("run", "--source", "topic", "--params", tmp_path / "p.yaml", status=2)
     assert "mount must be head or scope" in result.stderr
+
+
+def test_a_bad_ros_setting_is_named(monkeypatch):
+    monkeypatch.setenv("ROS_DOMAIN_ID", "abc")
+    assert "ROS_DOMAIN_ID" in ssle("run", "--source", "topic", status=2).stderr
 
 
 def test_the_users_dds_profile_is_left_alone(monkeypatch):

@@ -77,6 +77,12 @@ def test_a_malformed_message_is_refused(change):
         decode_message(SimpleNamespace(**vars(message(GREY, "mono8")) | change))
 
 
+def test_a_hot_pixel_does_not_darken_a_12_bit_frame():
+    pixels = np.full((400, 400), 4095, "<u2")
+    pixels[0, 0] = 65535
+    assert decode_message(message(pixels, "mono16")).min() == 255
+
+
 def test_a_folder_is_read_in_natural_order_past_stray_files(tmp_path):
     for name in ("Frame10.PNG", "frame2.tiff", "frame1 é.bmp"):
         (tmp_path / name).write_bytes(cv2.imencode(name[name.index(".") :], GREY)[1].tobytes())

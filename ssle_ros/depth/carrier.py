@@ -13,7 +13,7 @@ import numpy as np
 from ssle_common import geometry
 from ssle_common.errors import InputError
 from ssle_common.geometry import DEPTH_SIZE_PX, RECTIFIED_SIZE_PX, XY, Pinhole, Values
-from ssle_common.rig import Rig
+from ssle_common.rig import Rig, load_rig
 
 CELLS_PER_PERIOD = 4
 """The network gives one answer per cell."""
@@ -155,7 +155,8 @@ class Carrier:
         if span_periods > MAX_RANGE_PERIODS:
             raise InputError(
                 f"the rig's working_range_m spans {span_periods:.2f} stripe periods, so two depths "
-                f"look alike; narrow it to {MAX_RANGE_PERIODS} periods at most"
+                f"look alike; the limit is {MAX_RANGE_PERIODS}. "
+                "Check it, projector.position_m and mask.period"
             )
         if span_periods < 0.05:
             raise InputError(
@@ -167,6 +168,16 @@ class Carrier:
                 f"the rig shows {stripes:.0f} stripes of {period_px:.1f} rectified pixels; depth "
                 f"needs at least {MIN_STRIPES} stripes of {MIN_PERIOD_PX:.0f} pixels"
             )
+
+
+def load_depth_rig(name: str) -> Rig:
+    """`load_rig`, which also refuses, by name, a rig whose stripes cannot be decoded."""
+    rig = load_rig(name)
+    try:
+        Carrier(rig)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
+    return rig
 
 
 def _bilinear_lookup(x: np.ndarray, y: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:

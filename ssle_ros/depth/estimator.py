@@ -14,6 +14,7 @@ from ssle_common.resources import resource
 from ssle_common.rig import Rig
 from ssle_ros.depth.backend import Backend, OnnxRuntimeBackend
 from ssle_ros.depth.carrier import Carrier
+from ssle_ros.depth.disc_check import DiscCheck
 
 MIN_DECODED_SHARE = 0.03
 """Of the depth image. Less is more likely a texture that resembles stripes than the projector."""
@@ -74,6 +75,11 @@ class DepthEstimator:
         self.camera = Pinhole.covering(rig.lens, DEPTH_SIZE_PX)
         model = model or resource("models/depth.onnx")
         self.backend: Backend = OnnxRuntimeBackend(model, Carrier(rig).maps(), threads)
+        self._disc_check = DiscCheck(rig)
+
+    def reset(self) -> None:
+        """Forget earlier frames, when the next is unrelated."""
+        self._disc_check.reset()
 
     def estimate(self, rectified: np.ndarray) -> DepthFrame:
         """`rectified` is the uint8 `(512, 512)` image of `Rectifier.rectify`."""
@@ -86,7 +92,15 @@ class DepthEstimator:
         if not cv2.countNonZero(rectified):
             return DepthFrame.blind(self.camera, "the tracker has no lock on the scope")
         depth_m, stddev_m = self.backend.run(rectified)
-        if np.count_nonzero(~np.isnan(depth_m)) < MIN_DECODED_SHARE * depth_m.size:
+        measured = depth_m > 0
+        measured_count, near_count = np.count_nonzero(measured), np.count_nonzero(depth_m < 0)
+        if measured_count + near_count < MIN_DECODED_SHARE * depth_m.size:
             problem = "no stripes of this rig show within its working range; is the projector on?"
+            return DepthFrame.blind(self.camera, problem)
+        if near_count > measured_count:
+            # Amid tissue that is too near, a patch that decodes is likely of the wrong order.
+            depth_m[measured] = stddev_m[measured] = np.nan
+        elif not self._disc_check.fits(rectified, depth_m):
+            problem = "the stripes do not fit the rig file: a wrong file, or a mirrored image?"
             return DepthFrame.blind(self.camera, problem)
         return DepthFrame(self.camera, depth_m, stddev_m)

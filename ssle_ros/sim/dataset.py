@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ssle_calib_ros.rectify import raw_camera_matrix
-from ssle_common.bags import image_bag_writer
+from ssle_common.bags import check_sqlite_path, image_bag_writer
 from ssle_common.errors import InputError
 from ssle_common.files import make_folder, write_file, write_image
 from ssle_common.frames import frame_name
@@ -26,6 +26,8 @@ def write_set(folder: Path, rig: Rig, frames: Iterable[SimulatedFrame], bag: str
     """`folder` must be new or empty. `bag` is "mcap" or "sqlite3", or None for image files."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder}: exists and is not an empty folder; it is left as it is")
+    if bag == "sqlite3":
+        check_sqlite_path(folder)
     make_folder(folder)
     truth: dict[str, Any] = {}
     with ExitStack() as stack:
