@@ -99,7 +99,6 @@ def test_frames_without_this_rigs_stripes_give_no_depth(rig, pipeline):
     for image in (
         rng.integers(0, 256, (512, 512), np.uint8),
         cv2.resize(rng.integers(0, 256, (50, 50), np.uint8), (512, 512)),
-        np.full((512, 512), 255, np.uint8),
         board,
         np.ascontiguousarray(striped.T),
         wall(dataclasses.replace(rig, mask=Mask(0.09)), 0.09),
@@ -122,9 +121,13 @@ def test_a_wrong_stripe_phase_gives_no_depth(rig, pipeline, depth_m):
     assert not np.isfinite(pipeline.estimator.estimate(wall(shifted, depth_m)).depth_m).any()
 
 
-def test_stripes_that_are_blurred_away_give_no_depth(rig, pipeline):
-    blurred = cv2.GaussianBlur(wall(rig, 0.09), (0, 0), 12)
-    assert not np.isfinite(pipeline.estimator.estimate(blurred).depth_m).any()
+def test_stripes_lost_to_blur_or_glare_give_no_depth(rig, pipeline):
+    # These may read as too near, which is how they often come about.
+    for image in (
+        cv2.GaussianBlur(wall(rig, 0.09), (0, 0), 12),
+        np.full((512, 512), 255, np.uint8),
+    ):
+        assert not np.isfinite(pipeline.estimator.estimate(image).depth_m).any()
 
 
 def test_the_shipped_graph_is_the_shipped_checkpoint(rig, pipeline, turning):

@@ -17,7 +17,7 @@ MAX_ORDER_GAP_PERIODS = 0.35
 """Coarse and precise disparity that differ by more leave the stripe order in doubt."""
 MAX_STEP_PERIODS = 0.12
 """Neighbouring cells that differ by more are two surfaces, with nothing in between."""
-MAX_RELATIVE_STDDEV = 0.015
+MAX_RELATIVE_STDDEV = 0.012
 """A pixel whose standard deviation is a larger share of its depth is a hole."""
 
 
