@@ -18,6 +18,8 @@ BLURS = 0.6 * 1.05 ** np.arange(43)
 
 MAX_BLUR_FOR_BEND = 2.0
 """In samples. Under more blur, a bend in the field's brightness looks like a shift of the edge."""
+MIN_GLOW = 0.03
+"""A share of the contrast. Fitting a bend that is not there only adds noise."""
 USUAL_BLUR_PX = 1.2
 MIN_CONTRAST = 1.5
 """Grey levels between the field and its surround."""
@@ -52,8 +54,7 @@ def fit_rim(
         rim = _fit_once(image, circle, blur_px)
         if rim is None:
             return None
-        moved_px = math.dist(rim.circle.center_px, circle.center_px)
-        moved_px += abs(rim.circle.radius_px - circle.radius_px)
+        moved_px = rim.circle.distance_px(circle)
         circle, blur_px = rim.circle, rim.blur_px
         if moved_px < _pitch_px(circle):
             return rim if rim.support >= MIN_SUPPORT else None
@@ -78,8 +79,9 @@ def _fit_once(image: np.ndarray, circle: Circle, blur_px: float) -> Rim | None:
     blur = _best_blur(profiles[:, flattest], int(abs(BLURS - blur_px / pitch_px).argmin()))
     # The lit disc's glow bends the profile. A camera's sharpening does too, as a bright line just
     # inside the edge, but fitting that would move the edge.
-    glows = _median(profiles[:3].mean(0) - profiles[8:10].mean(0)) > 0
-    position, variance, found = _edges(profiles, blur, glows and BLURS[blur] < MAX_BLUR_FOR_BEND)
+    glows = _median(profiles[:3].mean(0) - profiles[8:10].mean(0) - MIN_GLOW * contrast) > 0
+    distinct = BLURS[blur] < MAX_BLUR_FOR_BEND and _median(contrast) > 2 * MIN_CONTRAST
+    position, variance, found = _edges(profiles, blur, bend=glows and distinct)
     found &= contrast > MIN_CONTRAST
     # A steep rise, as beside the lit disc, is also curved, and that shifts the fitted edge.
     variance += (3 * BLURS[blur] * rise) ** 2

@@ -1,6 +1,7 @@
 """Finding the boundary with no prior, to within a pixel or two."""
 
 import math
+from collections.abc import Iterator
 
 import cv2
 import numpy as np
@@ -12,25 +13,26 @@ SEARCH_SIZE_PX = 270
 RAYS = 120
 EDGE_WEIGHTS = (1.0, 0.4, 0.2)
 """For each ray's first edges from outside. The brightest is often the lit disc, or a trocar."""
+MIN_STEPS = (1.5, 0.7, 8.0)
+"""Grey levels that make an edge: usually, for a rim that hardly shows, and past glare outside."""
 TOLERANCE_PX = 1.0
 TRIALS = 160
 MIN_RADIUS_SHARE = 0.15
 """Of the image's shorter side."""
 
 
-def search_boundary(image: np.ndarray) -> Circle | None:
-    """The circle with the most dark-to-bright edge on it and darkness outside, if there is one."""
+def search_boundary(image: np.ndarray) -> Iterator[Circle]:
+    """Circles with much dark-to-bright edge on them and darkness outside, the likeliest first."""
     factor = max(1, round(min(image.shape) / SEARCH_SIZE_PX))
     small = shrink(image, factor)
     black, bright = np.percentile(small[::3, ::3], (2, 95))
     if bright - black < 4:
-        return None
-    points, weights = _edge_points(small, black, bright)
-    circle = _consensus_circle(points, weights, small.shape)
-    if circle is None or not _dark_outside(small, circle, black, bright):
-        return None
-    x, y = (factor * (c + 0.5) - 0.5 for c in circle.center_px)
-    return Circle((x, y), factor * circle.radius_px)
+        return
+    for points, weights in _edge_points(small, black, bright):
+        circle = _consensus_circle(points, weights, small.shape)
+        if circle and _dark_outside(small, circle, black, bright):
+            x, y = (factor * (c + 0.5) - 0.5 for c in circle.center_px)
+            yield Circle((x, y), factor * circle.radius_px)
 
 
 def shrink(image: np.ndarray, factor: int) -> np.ndarray:
@@ -40,8 +42,10 @@ def shrink(image: np.ndarray, factor: int) -> np.ndarray:
     return cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)
 
 
-def _edge_points(small: np.ndarray, black: float, bright: float) -> tuple[np.ndarray, np.ndarray]:
-    """`(2, n)` points and their weights, from rays that leave the middle of the bright region."""
+def _edge_points(
+    small: np.ndarray, black: float, bright: float
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each of `MIN_STEPS`, `(2, n)` points and their weights, on rays from the middle."""
     moments = cv2.moments((small > black + 0.1 * (bright - black)).view(np.uint8))
     center = np.array((moments["m10"], moments["m01"])) / moments["m00"]
     height, width = small.shape
@@ -57,18 +61,14 @@ def _edge_points(small: np.ndarray, black: float, bright: float) -> tuple[np.nda
     outer, inner, middle = levels[:-4], levels[4:], rise[1:-1]
     step, dark = inner - outer, (outer < 0.15 * (bright - black)) & visible[:-4]
     noise = np.median(abs(step[dark])) if dark.any() else 0
-    edge = (
-        (middle >= rise[:-2])
-        & (middle > rise[2:])
-        & (step > max(1.5, 5 * noise) + 0.4 * outer)
-        & (outer < 0.3 * (bright - black))
-        & visible[:-4]
-    )
-    ray, row = np.nonzero(edge.T)
-    rank = np.arange(len(ray)) - np.searchsorted(ray, ray)
-    ray, row, rank = (array[rank < len(EDGE_WEIGHTS)] for array in (ray, row, rank))
-    points = center[:, None] + inward[row + 2] * directions(RAYS)[:, ray]
-    return points, np.take(EDGE_WEIGHTS, rank)
+    peak = (middle >= rise[:-2]) & (middle > rise[2:])
+    peak &= (outer < 0.3 * (bright - black)) & visible[:-4]
+    for min_step in MIN_STEPS:
+        ray, row = np.nonzero((peak & (step > max(min_step, 5 * noise) + 0.4 * outer)).T)
+        rank = np.arange(len(ray)) - np.searchsorted(ray, ray)
+        ray, row, rank = (array[rank < len(EDGE_WEIGHTS)] for array in (ray, row, rank))
+        points = center[:, None] + inward[row + 2] * directions(RAYS)[:, ray]
+        yield points, np.take(EDGE_WEIGHTS, rank)
 
 
 def _consensus_circle(

@@ -14,6 +14,7 @@ from ssle_common.rig import Notch
 
 MIN_SIDE_PX, MAX_SIDE_PX = 64, 16384
 MIN_RADIUS_PX = 100
+SURE_SUPPORT = 0.7
 # On the reference rig, 0.001 radii of error moves a surface at 100 mm by 1.5 mm.
 MAX_STDDEV_RADII = 0.0005
 MAX_OUT_OF_ROUND_RADII = 0.001
@@ -72,9 +73,20 @@ class Tracker:
         return (rim, notch) if notch else None
 
     def _search(self, image: np.ndarray) -> tuple[Rim | None, NotchFit | None]:
-        guess = search_boundary(image)
-        rim = fit_rim(image, guess, max_rounds=6) if guess else None
-        return rim, find_notch(image, rim, self._notch) if rim else None
+        found: list[tuple[Rim, NotchFit | None]] = []
+        for guess in search_boundary(image):
+            if any(guess.distance_px(rim.circle) < 0.01 * guess.radius_px for rim, _ in found):
+                continue
+            if rim := fit_rim(image, guess, max_rounds=6):
+                found.append((rim, notch := find_notch(image, rim, self._notch)))
+                if notch and rim.support > SURE_SUPPORT:
+                    return rim, notch
+
+        def rank(pair: tuple[Rim, NotchFit | None]) -> tuple[float, float]:
+            # Of two sure circles, the inner one is the lit disc.
+            return min(pair[0].support, SURE_SUPPORT), pair[0].circle.radius_px
+
+        return max(found, key=rank) if found else (None, None)
 
 
 def _problem(rim: Rim, notch: NotchFit | None) -> str | None:

@@ -91,6 +91,10 @@ class Circle:
     center_px: tuple[float, float]
     radius_px: float
 
+    def distance_px(self, other: "Circle") -> float:
+        """The widest gap between the two."""
+        return math.dist(self.center_px, other.center_px) + abs(self.radius_px - other.radius_px)
+
 
 @dataclass(frozen=True)
 class ScopePose:

@@ -117,3 +117,12 @@ def test_any_drawing_is_answered_without_an_error(seed):
         track.boundary is None
         or np.isfinite((*track.boundary.center_px, track.boundary.radius_px)).all()
     )
+
+
+def test_a_rim_of_two_grey_levels_is_preferred_to_the_lit_disc():
+    y, x = np.indices((600, 800))
+    field = np.hypot(x - CENTER[0], y - CENTER[1]) < RADIUS
+    disc = np.hypot(x - CENTER[0] - 8, y - CENTER[1]) < RADIUS - 30
+    levels = cv2.GaussianBlur(11.3 + 1.8 * field + 60.0 * disc * (x // 10 % 2), (0, 0), 1.2)
+    image = (levels + np.random.default_rng(0).normal(0, 0.5, x.shape)).round().astype(np.uint8)
+    assert rim_error_px(Tracker().track(image).boundary, CENTER, RADIUS) < 0.5
