@@ -17,7 +17,7 @@ CHECKS = [
     "mypy",
     "plyfile",
     "psutil",
-    "pytest",
+    "pytest>=8.4",
     "ruff",
     "types-PyYAML",
 ]
