@@ -10,9 +10,10 @@ from ssle_common.geometry import Circle
 
 
 @cache
-def directions(count: int) -> np.ndarray:
-    """`(2, count)` unit vectors, evenly spaced from angle 0."""
-    angles = np.arange(count) * math.tau / count
+def directions(sectors: int, rays_per_sector: int = 1) -> np.ndarray:
+    """`(2, rays_per_sector * sectors)` unit vectors: every sector's first ray, then its second."""
+    within = (np.arange(rays_per_sector) - (rays_per_sector - 1) / 2) / rays_per_sector
+    angles = (within[:, None] + np.arange(sectors)).ravel() * math.tau / sectors
     return np.stack((np.cos(angles), np.sin(angles))).astype(np.float32)
 
 
@@ -25,7 +26,7 @@ def ring_image(
     centred on angle 0.
     """
     radii = (circle.radius_px + offsets_px).astype(np.float32)[:, None]
-    rays = _sector_rays(sectors, rays_per_sector)
+    rays = directions(sectors, rays_per_sector)
     x, y = (radii * ray + np.float32(c) for ray, c in zip(rays, circle.center_px, strict=True))
     samples = cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     levels = samples.reshape(len(radii), rays_per_sector, sectors).mean(1, dtype=np.float32)
@@ -36,13 +37,6 @@ def ring_image(
     return levels, (x > margin) & (x < width - 1 - margin) & (y > margin) & (
         y < height - 1 - margin
     )
-
-
-@cache
-def _sector_rays(sectors: int, rays_per_sector: int) -> np.ndarray:
-    within = (np.arange(rays_per_sector) - (rays_per_sector - 1) / 2) / rays_per_sector
-    angles = (within[:, None] + np.arange(sectors)).ravel() * math.tau / sectors
-    return np.stack((np.cos(angles), np.sin(angles))).astype(np.float32)
 
 
 def blurred_step(distance: np.ndarray) -> np.ndarray:

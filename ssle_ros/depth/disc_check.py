@@ -11,7 +11,7 @@ import numpy as np
 
 from ssle_common import geometry
 from ssle_common.geometry import DEPTH_SIZE_PX, RECTIFIED_SIZE_PX, XY, Pinhole
-from ssle_common.rig import Rig
+from ssle_ros.depth.carrier import Carrier
 
 MISFIT, FIT = 0.2, 0.1
 """Of `mismatch`. Half a period of error gives about 0.35, and a true rig file about 0.01."""
@@ -29,7 +29,8 @@ _ANCHOR_PERIODS = 1.2
 class DiscCheck:
     """A misfit has a lasting cause, so it stands until a later frame shows a clear fit."""
 
-    def __init__(self, rig: Rig) -> None:
+    def __init__(self, carrier: Carrier) -> None:
+        rig = carrier.rig
         self._rig, self._misfit = rig, False
         self._rectified = Pinhole.covering(rig.lens, RECTIFIED_SIZE_PX)
         self._mask = self._on_arcs(np.concatenate((_EDGE_PERIODS, _REFERENCE_PERIODS)))
@@ -41,8 +42,9 @@ class DiscCheck:
             chosen / np.maximum(chosen.sum(1, keepdims=True), 1)
             for chosen in (~at_edge & (wave > 0.5), ~at_edge & (wave < -0.5))
         ]
-        middle_m = 2 / sum(1 / depth_m for depth_m in rig.working_range_m)
-        anchors = geometry.mask_to_ray(rig.projector, self._on_arcs(_ANCHOR_PERIODS), middle_m)
+        anchors = geometry.mask_to_ray(
+            rig.projector, self._on_arcs(_ANCHOR_PERIODS), carrier.depth_m
+        )
         self._anchors = _pixels(Pinhole.covering(rig.lens, DEPTH_SIZE_PX), anchors)
 
     def reset(self) -> None:

@@ -74,8 +74,9 @@ class DepthEstimator:
     def __init__(self, rig: Rig, model: Path | None = None, threads: int = 1) -> None:
         self.camera = Pinhole.covering(rig.lens, DEPTH_SIZE_PX)
         model = model or resource("models/depth.onnx")
-        self.backend: Backend = OnnxRuntimeBackend(model, Carrier(rig).maps(), threads)
-        self._disc_check = DiscCheck(rig)
+        carrier = Carrier(rig)
+        self.backend: Backend = OnnxRuntimeBackend(model, carrier.maps(), threads)
+        self._disc_check = DiscCheck(carrier)
 
     def reset(self) -> None:
         """Forget earlier frames, when the next is unrelated."""

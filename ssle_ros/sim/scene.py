@@ -47,8 +47,7 @@ class Scene:
     def tissue_depth_m(self, x: Tensor, y: Tensor) -> Tensor:
         """The relief's depth along the rays `(x, y, 1)`."""
         wall, organ, outline = self._sample(self.relief, x, y)
-        # The square root turns an organ away from the viewer at its silhouette.
-        organ = organ - 0.12 * outline.clamp(0, 4).sqrt()
+        organ = organ - _bulge(outline)
         return torch.where(outline > 0, torch.minimum(wall, organ), wall).exp()
 
     def surface(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
@@ -109,9 +108,13 @@ def _relief(draw: Draw, log_near: float, log_far: float) -> Tensor:
     organ = wall - draw.uniform(0, 1) ** 2 * 0.35 + ramp() * draw.uniform(0, 0.15)
     outline = (smooth(1, 3) - draw.uniform(0, 1.2)) * draw.log_uniform(0.2, 2)
     outline = torch.where(draw.chance(0.4) > 0, outline, -1)
-    bulge = 0.12 * outline.clamp(0, 4).sqrt()
-    organ = organ + (log_near - (organ - bulge).amin((1, 2), keepdim=True)).clamp(min=0)
+    organ = organ + (log_near - (organ - _bulge(outline)).amin((1, 2), keepdim=True)).clamp(min=0)
     return torch.stack((wall, organ, outline), 1)
+
+
+def _bulge(outline: Tensor) -> Tensor:
+    """In log depth. The square root turns an organ away from the viewer at its silhouette."""
+    return 0.12 * outline.clamp(0, 4).sqrt()
 
 
 def _texture(draw: Draw) -> Tensor:
