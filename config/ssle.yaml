@@ -10,6 +10,8 @@
   ros__parameters:
     use_sim_time: false
     mount: head  # What the arm holds, and so the root link: head or scope.
+    angle_topic: ""  # A JointState topic with the scope's roll, from an encoder or optical tracker.
+    angle_joint: ""  # Its joint, if the topic has several.
 /ssle/depth:
   ros__parameters:
     use_sim_time: false

@@ -1,108 +1,162 @@
-"""The notch: found by correlation along the ring, then placed by fitting its template."""
+"""The notches: found by correlation along the ring, then placed by fitting their templates."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
-from ssle_calib_ros.notch_template import Template, template
+from ssle_calib_ros.notch_template import template
 from ssle_calib_ros.rim import Rim
-from ssle_calib_ros.ring import ring_image
+from ssle_calib_ros.ring import directions, on_sensor, ring_points, sample
 from ssle_common.geometry import ScopePose
-from ssle_common.rig import Notch
+from ssle_common.lens import Notch
+from ssle_common.notch_shape import mean_width_rad
 
 SECTORS = 720
-CANDIDATES = 3
+SPARE_CANDIDATES = 2
 MIN_FILL = 0.25
 """The notch shows the scene, so it is at least this bright against the rim's dim parts."""
-MIN_CORRELATION = 0.7
-LIGHTING_DEGREES = (4, 3)
-"""Enough to follow a stripe that crosses the notch."""
+MIN_CORRELATION, MIN_DIM_CORRELATION = 0.7, 0.85
+MIN_SYMMETRY = 0.85
+MAX_GLOW = 2.0
+LIGHTING_DEGREES = (4, 6)
+"""Of the scene behind the notch: usually, and where stripes cross it."""
+PRECISE_RAD = 0.0004
 MAX_STEPS = 8
-STEP_TOLERANCE_RAD = 1e-4
+SETTLED_BLURS = 0.25
+"""After a step this small, the next would be under a hundredth of the blur."""
+SAME_ANGLE_RAD = math.radians(1)
 
 
 @dataclass(frozen=True)
 class NotchFit:
     angle_rad: float
+    """Of the lens frame's +x, on the unit circle of the rim's outline."""
     stddev_rad: float
+    confidence: float
+    """The correlation with the template."""
     flank_error_radii: float
     """How far its flanks lie from the template's."""
 
 
-def find_notch(image: np.ndarray, rim: Rim, notch: Notch) -> NotchFit | None:
-    """None when no notch shows, or when more than one mark could be it."""
-    fits = (_fit(image, rim, notch, angle) for angle in _candidates(image, rim, notch))
-    found = [fit for fit in fits if fit is not None]
-    return found[0] if len(found) == 1 else None
+def find_notch(
+    image: np.ndarray, rim: Rim, notches: tuple[Notch, ...], expected_rad: float | None = None
+) -> NotchFit | None:
+    """None when no notch shows, or when the marks could be read in more than one way.
+
+    Among several notches, `expected_rad` saves trying each on every mark.
+    """
+    marks = _marks(image, rim, notches)
+    pairs = [(mark, notch) for mark in marks for notch in notches]
+    if len(notches) > 1 and expected_rad is not None:
+        near = [(m, n) for m, n in pairs if _agree(m - math.radians(n.angle_deg), expected_rad, 5)]
+        if len(near) == len(marks) and (fit := _read(image, rim, near, only_one=False)):
+            return fit
+    return _read(image, rim, pairs, only_one=len(notches) == 1)
 
 
-def _candidates(image: np.ndarray, rim: Rim, notch: Notch) -> list[float]:
+def _agree(a_rad: float, b_rad: float, times: float = 1) -> bool:
+    return abs(math.remainder(a_rad - b_rad, math.tau)) < times * SAME_ANGLE_RAD
+
+
+def _read(
+    image: np.ndarray, rim: Rim, pairs: list[tuple[float, Notch]], only_one: bool
+) -> NotchFit | None:
+    """The one angle that explains every mark which looks like a notch."""
+    fits = [
+        (mark, fit) for mark, notch in pairs if (fit := _fit(image, rim, notch, mark, only_one))
+    ]
+    if len(fits) == 1:
+        return fits[0][1]
+    marks = {mark for mark, _ in fits}
+    readings = []
+    for mark, first in fits:
+        agreeing = [fit for _, fit in fits if _agree(fit.angle_rad, first.angle_rad)]
+        if mark == fits[0][0] and len(agreeing) == len(marks):
+            readings.append(agreeing)
+    if len(readings) != 1:
+        return None
+    best = min(readings[0], key=lambda fit: fit.stddev_rad)
+    weights = [1 / (fit.stddev_rad**2 + 1e-12) for fit in readings[0]]
+    turns = [math.remainder(fit.angle_rad - best.angle_rad, math.tau) for fit in readings[0]]
+    turn_rad = sum(w * turn for w, turn in zip(weights, turns, strict=True)) / sum(weights)
+    return replace(best, angle_rad=(best.angle_rad + turn_rad) % math.tau)
+
+
+@lru_cache(maxsize=16)
+def _scan(notches: tuple[Notch, ...]) -> tuple[np.ndarray, np.ndarray, int]:
+    """The heights at which to look, a box as wide as a notch, and the sectors to its sides."""
+    heights = np.array((0.25, 0.4, 0.55)) * min(notch.height_radii for notch in notches)
+    box = 2 * round(min(map(mean_width_rad, notches)) / math.tau * SECTORS / 2) + 1
+    gap = math.ceil(1.6 * max(notch.half_width_deg for notch in notches) / 360 * SECTORS)
+    return heights, np.full(box, 1 / (box * len(heights))), gap
+
+
+def _marks(image: np.ndarray, rim: Rim, notches: tuple[Notch, ...]) -> list[float]:
     """The angles at which the band just outside the boundary is brighter than on both sides."""
-    offsets_px = np.array((0.25, 0.35, 0.45, 0.55)) * notch.height_radii * rim.circle.radius_px
-    levels, visible = ring_image(image, rim.circle, offsets_px, SECTORS, 1)
-    half_width = notch.half_width_deg / 360 * SECTORS
-    box, gap = 2 * round(half_width / 2) + 1, math.ceil(1.6 * half_width)
-    wrapped = levels.mean(0).take(np.arange(-(box // 2), SECTORS + box // 2), mode="wrap")
-    band = np.correlate(wrapped, np.full(box, 1 / box))
-    beside = np.maximum(np.roll(band, gap), np.roll(band, -gap))
-    rise = (band - beside) * visible.all(0)
+    heights, box, gap = _scan(notches)
+    points = ring_points(rim.outline, heights * rim.outline.radius_px, directions(SECTORS))
+    levels, pad = sample(image, points).sum(0, float), gap + len(box) // 2
+    band = np.correlate(np.concatenate((levels[-pad:], levels, levels[:pad])), box)
+    beside = np.maximum(band[: -2 * gap], band[2 * gap :])
+    rise = (band[gap:-gap] - beside) * on_sensor(points[-1:], image.shape)[0]
 
     angles: list[float] = []
     floor = max(1.0, MIN_FILL * rim.dim_contrast / 2, 0.2 * rise.max())
-    while len(angles) < CANDIDATES and rise[best := int(rise.argmax())] > floor:
-        around = np.arange(best - gap, best + gap + 1)
-        mass = np.maximum(band[around % SECTORS] - beside[best], 0)
-        angles.append(float(mass @ around / mass.sum()) * math.tau / SECTORS)
-        rise[np.arange(best - 2 * gap, best + 2 * gap + 1) % SECTORS] = 0
+    while rise[best := int(rise.argmax())] > floor:
+        mass = np.maximum(band[best : best + 2 * gap + 1] - beside[best], 0)
+        middle = float(mass @ np.arange(len(mass)) / mass.sum()) - gap
+        angles.append((best + middle) * math.tau / SECTORS)
+        if len(angles) == len(notches) + SPARE_CANDIDATES:
+            break
+        rise.put(range(best - 2 * gap, best + 2 * gap + 1), 0, mode="wrap")
     return angles
 
 
-def _fit(image: np.ndarray, rim: Rim, notch: Notch, guess_rad: float) -> NotchFit | None:
+def _fit(
+    image: np.ndarray, rim: Rim, notch: Notch, mark_rad: float, any_shape: bool
+) -> NotchFit | None:
     # Rounding the blur lets the templates be cached.
-    blur_radii = 1.1 ** round(math.log(rim.blur_px / rim.circle.radius_px, 1.1))
-    exact = (template(notch, blur_radii, degree) for degree in LIGHTING_DEGREES)
+    blur_radii = 1.1 ** round(math.log(rim.blur_px / rim.outline.radius_px, 1.1))
+    best = None
+    for degree in LIGHTING_DEGREES:
+        if (fit := _settle(image, rim, notch, mark_rad, blur_radii, degree)) is None:
+            break
+        if fit.flank_error_radii < 0.7 * blur_radii:
+            best = min(best or fit, fit, key=lambda fit: fit.stddev_rad)
+            if best.stddev_rad < PRECISE_RAD:
+                break
+    if best or not any_shape:
+        return best
     # A notch of another shape, such as a cusp, leaves the exact template no flank to hold on to.
     # A soft one still finds its middle.
-    soft = (template(notch, notch.height_radii / 5, degree) for degree in (1, 2))
-    guess = ScopePose(rim.circle, guess_rad)
-    min_level = max(1.0, MIN_FILL * rim.dim_contrast)
-    fit = _settle(image, guess, min_level, *exact)
-    if fit and fit.flank_error_radii < 0.7 * blur_radii:
-        return fit
-    return _settle(image, guess, min_level, *soft)
+    return _settle(image, rim, notch, mark_rad, notch.height_radii / 5, degree=1)
 
 
 def _settle(
-    image: np.ndarray, pose: ScopePose, min_level: float, model: Template, check: Template
+    image: np.ndarray, rim: Rim, notch: Notch, angle_rad: float, blur_radii: float, degree: int
 ) -> NotchFit | None:
-    """Turn `model` until it lies on the notch. `check` differs from it only in its lighting."""
+    """Turn the template until it lies on the mark. A `degree` of 1 marks the soft one."""
+    model, soft = template(notch, blur_radii, degree), degree == 1
     for _ in range(MAX_STEPS):
-        if (patch := model.sample(image, pose)) is None:
+        if (patch := model.shape.sample(image, ScopePose(rim.outline, angle_rad))) is None:
             return None
-        step, reach_rad = model.step(patch), 2 * model.blur_radii
-        turn_rad = min(max(step.turn_rad, -reach_rad), reach_rad)
-        pose = ScopePose(pose.boundary, pose.notch_angle_rad + turn_rad)
-        if abs(turn_rad) < STEP_TOLERANCE_RAD:
+        step = model.step(patch)
+        angle_rad += min(max(step.turn_rad, -2 * blur_radii), 2 * blur_radii)
+        if abs(step.turn_rad) < SETTLED_BLURS * min(blur_radii, 0.003):
             break
     else:
         return None
-    if not _looks_like_notch(patch, model, min_level):
+    confidence, glow = model.shape.likeness(patch, max(1.0, MIN_FILL * rim.dim_contrast))
+    # Far dimmer than the field, a vague mark is likely a block of the compression.
+    if confidence < (MIN_CORRELATION if glow > MIN_FILL else MIN_DIM_CORRELATION):
         return None
-    # A stripe across the notch can pull a fit with little misfit, but it pulls the two apart.
-    pull_rad = check.step(patch).turn_rad - step.turn_rad
-    stddev_rad = math.sqrt(step.variance + pull_rad**2)
-    return NotchFit(pose.notch_angle_rad % math.tau, stddev_rad, step.flank_error_radii)
-
-
-def _looks_like_notch(patch: np.ndarray, model: Template, min_level: float) -> bool:
-    """Judged on the notch's middle level, since a stripe may light a part of it."""
-    levels, shape = patch[model.outside], model.opening[model.outside]
-    if shape.max() < 0.7 or shape.min() > 0.05:
-        return False
-    black, open_levels = levels[shape <= 0.05].mean(), np.sort(levels[shape >= 0.7])
-    level = open_levels[len(open_levels) // 2] - black
-    if level < min_level:
-        return False
-    clipped = np.minimum(levels, black + 1.5 * level)
-    return bool(np.corrcoef(clipped, shape)[0, 1] > MIN_CORRELATION)
+    # With its shape unchecked, the mark could be glare or a letter of an overlay.
+    if soft and (glow > MAX_GLOW or model.shape.symmetry(patch) < MIN_SYMMETRY):
+        return None
+    # A stripe across the notch can pull a fit with little misfit, but it pulls two lightings apart.
+    other = template(notch, blur_radii, 2 if soft else degree - 1)
+    stddev_rad = math.sqrt(step.variance + (other.step(patch).turn_rad - step.turn_rad) ** 2)
+    angle_rad = (angle_rad - math.radians(notch.angle_deg)) % math.tau
+    return NotchFit(angle_rad, stddev_rad, confidence, step.flank_error_radii)

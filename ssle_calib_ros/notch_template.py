@@ -1,4 +1,4 @@
-"""The notch's template: a patch of the lens frame, and a linear model of the levels in it."""
+"""A notch's template: a patch around it, and a linear model of the levels in that patch."""
 
 import math
 from dataclasses import dataclass
@@ -7,11 +7,14 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from ssle_calib_ros.ring import blurred_step
-from ssle_common.geometry import ScopePose, inside_notch
-from ssle_common.rig import Notch
+from ssle_calib_ros.ring import blurred_step, median, sample
+from ssle_common.geometry import ScopePose
+from ssle_common.lens import Notch
+from ssle_common.notch_shape import inside_stop, mean_width_rad
 
 SAMPLES_PER_HEIGHT = 20
+ROWS = np.arange(-3, SAMPLES_PER_HEIGHT + 6)
+"""A patch's points run outward from just inside the boundary, one column after another."""
 
 
 @dataclass(frozen=True)
@@ -22,77 +25,140 @@ class Step:
     """The turn that best lays the template on it."""
     variance: float
     flank_error_radii: float
-    """How far its flanks lie from the template's, half way up."""
+    """How far its flanks lie from the template's."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The notch under one blur. Arrays are flat, with one entry for each point of the patch."""
+
+    blur_radii: float
+    tip_radii: float
+    grid: np.ndarray
+    """`(points, 3)`: x and y in radii with the notch on +x, and 1."""
+    reach_radii: float
+    """Of the patch, from the notch's foot."""
+    opening: np.ndarray
+    """1 where the field stop lets light through."""
+    turn: np.ndarray
+    """The change of `opening` per radian that the notch turns."""
+    errors: np.ndarray
+    """`(3, points)`: its change with the blur, and with the flanks' slope and width."""
+    outside: np.ndarray
+    """The indices of the points that lie clear of the boundary."""
+    shut: np.ndarray
+    open: np.ndarray
+    """Those of them that are wholly dark, and those that are mostly lit."""
+
+    def sample(self, image: np.ndarray, pose: ScopePose) -> np.ndarray | None:
+        """The image's levels at the patch's points; None if the sensor's edge cuts the notch."""
+        tip_x, tip_y = pose.field_to_pixel(self.tip_radii, 0.0)
+        if not (0 <= tip_x <= image.shape[1] - 1 and 0 <= tip_y <= image.shape[0] - 1):
+            return None
+        (x0, y0), (x1, y1), (x2, y2) = (pose.field_to_pixel(*p) for p in ((0, 0), (1, 0), (0, 1)))
+        # Sampling floats keeps the fractions of a grey level that a dim notch needs.
+        reach = self.reach_radii * pose.boundary.radius_px * (1 + abs(pose.boundary.stretch)) + 2
+        left, top = max(int(x1 - reach), 0), max(int(y1 - reach), 0)
+        crop = image[top : int(y1 + reach), left : int(x1 + reach)].astype(np.float32)
+        affine = np.array(((x1 - x0, y1 - y0), (x2 - x0, y2 - y0), (x0 - left, y0 - top)), "f4")
+        return sample(crop, (self.grid @ affine)[None])[0]
+
+    def likeness(self, patch: np.ndarray, min_level: float) -> tuple[float, float]:
+        """The correlation with the patch, and the notch's level over the field's at its foot.
+
+        Both are 0 if too little light comes through the notch.
+        """
+        if not (len(self.shut) and len(self.open)):
+            return 0.0, 0.0
+        # Judged on the notch's middle level, since a stripe may light a part of it.
+        black = float(patch[self.shut].sum()) / len(self.shut)
+        level = median(patch[self.open]) - black
+        if level < min_level:
+            return 0.0, 0.0
+        clipped = np.minimum(patch[self.outside], black + 1.5 * level)
+        foot_level = max(median(patch[:: len(ROWS)]) - black, 1e-3)
+        return _correlation(clipped, self.opening[self.outside]), level / foot_level
+
+    def symmetry(self, patch: np.ndarray) -> float:
+        """The correlation of the mark with its mirror image."""
+        mirrored = patch.reshape(-1, len(ROWS))[::-1].ravel()
+        return _correlation(patch[self.outside], mirrored[self.outside])
+
+
+def _correlation(a: np.ndarray, b: np.ndarray) -> float:
+    return cv2.compareHist(a, b, cv2.HISTCMP_CORREL)
 
 
 @dataclass(frozen=True)
 class Template:
-    """Arrays are flat, with one entry for each point of the patch."""
-
-    blur_radii: float
-    tip_radii: float
-    x_radii: np.ndarray
-    y_radii: np.ndarray
-    opening: np.ndarray
-    """1 where the field stop lets light through."""
-    outside: np.ndarray
-    """Which points lie clear of the boundary."""
-    turn: np.ndarray
-    """The change of `opening` per radian that the notch turns."""
+    shape: Shape
     lighting: np.ndarray
     """`(terms, points)`: polynomials for the scene behind the opening."""
-    model: np.ndarray
-    """`(terms + 4, points)`: the lit opening, the black level, and errors of blur, slope, width."""
-    solver: np.ndarray
-    """The pseudo-inverse of `model`."""
-
-    def sample(self, image: np.ndarray, pose: ScopePose) -> np.ndarray | None:
-        """The image's levels at the template's points; None if the sensor's edge cuts the notch."""
-        tip_x, tip_y = pose.field_to_pixel(self.tip_radii, 0.0)
-        if not (0 <= tip_x <= image.shape[1] - 1 and 0 <= tip_y <= image.shape[0] - 1):
-            return None
-        x, y = pose.field_to_pixel(self.x_radii, self.y_radii)
-        left, top = max(int(x.min()), 0), max(int(y.min()), 0)
-        crop = image[top : int(y.max()) + 2, left : int(x.max()) + 2].astype(np.float32)
-        x, y = (x - left).astype(np.float32), (y - top).astype(np.float32)
-        patch = cv2.remap(crop, x[None], y[None], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-        return patch[0].astype(float)
+    basis: np.ndarray
+    """`(terms + 4, points)`, orthonormal: the lit opening, the black level and `Shape.errors`."""
+    to_terms: np.ndarray
+    """From coordinates in `basis` to the amount of each of those."""
 
     def step(self, patch: np.ndarray) -> Step:
         """One Gauss-Newton step on the angle. All else is linear, and projected out."""
-        terms = self.solver @ patch
-        residual = patch - terms @ self.model
-        turn = self.turn * (terms[: len(self.lighting)] @ self.lighting)
-        turn -= (self.solver @ turn) @ self.model
-        influence = turn * residual / (turn @ turn + 1e-9)
+        coordinates = self.basis @ patch
+        terms = self.to_terms @ coordinates
+        turn = self.shape.turn * (terms[: len(self.lighting)] @ self.lighting)
+        turn -= (self.basis @ turn) @ self.basis
+        influence, gain = turn * (patch - coordinates @ self.basis), 1 / (float(turn @ turn) + 1e-9)
         # Neighbouring samples share pixels, which about doubles the variance.
-        variance = 2 * float(influence @ influence)
-        return Step(float(influence.sum()), variance, abs(terms[-1]) / max(terms[0], 1e-9))
+        variance = 2 * float(influence @ influence) * gain**2
+        level, *_, slope, width = terms.tolist()
+        flank_error = math.hypot(width, slope / 4) / max(level, 1e-9)
+        return Step(float(influence.sum()) * gain, variance, flank_error)
+
+
+@lru_cache(maxsize=128)
+def template(notch: Notch, blur_radii: float, lighting_degree: int) -> Template:
+    """The same points serve every blur and degree of one notch."""
+    shape = _shape(notch, blur_radii)
+    x, y, _ = shape.grid.T.astype(float)
+    u, v = (x - 1) / notch.height_radii - 0.5, y / mean_width_rad(notch)
+    us, vs = (np.vander(w, lighting_degree + 1, increasing=True).T for w in (u, v))
+    lighting = np.vstack([row * vs[: len(vs) - degree] for degree, row in enumerate(us)])
+    model = np.vstack((lighting * shape.opening, np.ones_like(x), shape.errors))
+    gram = model @ model.T
+    inverse = np.linalg.inv(np.linalg.cholesky(gram + np.diag(1e-10 * gram.diagonal() + 1e-30)))
+    return Template(shape, *(a.astype(np.float32) for a in (lighting, inverse @ model, inverse.T)))
+
+
+@lru_cache(maxsize=16)
+def _patch(notch: Notch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Complex points around the notch, their distance inside the stop, and its change per turn."""
+    pitch = notch.height_radii / SAMPLES_PER_HEIGHT
+    columns = math.ceil(math.radians(notch.half_width_deg) / pitch) + 8
+    across = pitch * np.r_[-columns : columns + 1]
+    points = ((1 + pitch * ROWS) + 1j * across[:, None]).ravel()
+    nudge = pitch / 10
+    before, inside, after = (
+        inside_stop(notch, points * np.exp(1j * nudge * n)) for n in (1, 0, -1)
+    )
+    return points, inside, (after - before) / (2 * nudge)
 
 
 @lru_cache(maxsize=64)
-def template(notch: Notch, blur_radii: float, lighting_degree: int) -> Template:
-    """The same points serve every blur and degree of one notch."""
-    height, half_width = notch.height_radii, math.radians(notch.half_width_deg)
-    pitch = height / SAMPLES_PER_HEIGHT
-    columns = math.ceil(1.5 * half_width / pitch)
-    rows = np.arange(-3, SAMPLES_PER_HEIGHT + 6)
-    x, y = (
-        grid.ravel()
-        for grid in np.meshgrid(1 + pitch * rows, pitch * np.r_[-columns : columns + 1])
+def _shape(notch: Notch, blur_radii: float) -> Shape:
+    (points, inside, turn), height = _patch(notch), notch.height_radii
+    opening, nudge = blurred_step(inside / blur_radii), blur_radii / 10
+    edge = (blurred_step((inside + nudge) / blur_radii) - opening) / nudge
+    edge = (edge + (opening - blurred_step((inside - nudge) / blur_radii)) / nudge) / 2
+    wider = edge * (inside > 1 - abs(points))
+    errors = np.array((edge * inside, wider * ((points.real - 1) / height - 0.5), wider))
+    outside = np.flatnonzero(abs(points) > 1 + min(2 * blur_radii, 0.3 * height))
+    return Shape(
+        blur_radii,
+        tip_radii=1 + height,
+        grid=np.stack((points.real, points.imag, np.ones(len(points))), 1).astype(np.float32),
+        reach_radii=float(abs(points - 1).max()),
+        opening=opening.astype(np.float32),
+        turn=(edge * turn).astype(np.float32),
+        errors=errors,
+        outside=outside,
+        shut=outside[opening[outside] <= 0.05],
+        open=outside[opening[outside] >= 0.7],
     )
-
-    def opening(turn_rad: float = 0, grow: float = 0, blur: float = blur_radii) -> np.ndarray:
-        flank = inside_notch(notch, x + turn_rad * y, y - turn_rad * x) + grow
-        return blurred_step(np.maximum(1 - np.hypot(x, y), flank) / blur)
-
-    nudge, plain = blur_radii / 10, opening()
-    turn = (opening(nudge) - opening(-nudge)) / (2 * nudge)
-    wider = (opening(grow=nudge) - opening(grow=-nudge)) / (2 * nudge)
-    softer = opening(blur=1.1 * blur_radii) - plain
-    u, v, orders = (x - 1) / height - 0.5, y / half_width, range(lighting_degree + 1)
-    lighting = np.array([u**i * v**j for i in orders for j in orders if i + j in orders])
-    model = np.vstack((lighting * plain, np.ones_like(x), softer, wider * u, wider))
-    outside = np.hypot(x, y) > 1 + min(2 * blur_radii, 0.3 * height)
-    solver = np.linalg.pinv(model.T)
-    return Template(blur_radii, 1 + height, x, y, plain, outside, turn, lighting, model, solver)

@@ -1,196 +1,179 @@
-"""The precise boundary: sub-pixel edge points, and a robust circle through them."""
+"""The precise boundary: a robust ellipse through the edge points of the ring image."""
 
 import math
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
-from ssle_calib_ros.ring import blurred_step, directions, ring_image
-from ssle_common.geometry import Circle
+from ssle_calib_ros.edges import BLURS, OFFSETS, find_edges
+from ssle_calib_ros.ring import directions, median, on_sensor, ring_points, sample
+from ssle_common.geometry import Ellipse
 
 SECTORS = 240
 RAYS_PER_SECTOR = 7
-# These three are in samples along the radius.
-OFFSETS = np.arange(-12.0, 13.0)
-EDGE_POSITIONS = np.arange(-6.0, 6.1, 0.5)
-BLURS = 0.6 * 1.05 ** np.arange(43)
-
-MAX_BLUR_FOR_BEND = 2.0
-"""In samples. Under more blur, a bend in the field's brightness looks like a shift of the edge."""
-MIN_GLOW = 0.03
-"""A share of the contrast. Fitting a bend that is not there only adds noise."""
-USUAL_BLUR_PX = 1.2
-MIN_CONTRAST = 1.5
-"""Grey levels between the field and its surround."""
+FOLLOWED_SECTORS = 100
+"""With more in view than this, following skips some. The filter makes up for the noise."""
+USUAL_BLUR = 14
 MIN_SUPPORT = 0.35
-"""The share of the rim in view that must show an edge on the circle."""
+"""The share of the rim in view that must show an edge on the outline."""
 MIN_SECTORS = SECTORS // 12
+ELLIPSE_PX, ELLIPSE_RADII = 1.0, 0.002
+"""An outline keeps its usual shape unless the edge strays from that by more than both of these."""
+STRETCH_PRIOR_RADII = 0.05
+"""Keeps the shape of a short arc from running wild."""
+
+_RAYS = directions(SECTORS)[0].astype(complex)
+# What the centre, the radius and the stretch each add to the edge's offset in each sector.
+_DESIGN = np.stack(
+    (_RAYS.real, _RAYS.imag, np.ones(SECTORS), (_RAYS**2).real, (_RAYS**2).imag), axis=1
+)
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    """The edge points as a linear problem: five offsets in pixels from the ellipse `base`."""
+
+    base: Ellipse
+    normal: np.ndarray
+    best: np.ndarray
+    scatter: float
+    """The variance of unit weight."""
+    design: np.ndarray
+    """The rows of `_DESIGN` whose edge lies on the outline."""
+
+    def ellipse(self, offsets_px: np.ndarray) -> Ellipse:
+        dx, dy, dr, a, b = (offsets_px / self.base.radius_px).tolist()
+        moved = Ellipse(
+            self.base.to_pixel(dx, dy), self.base.radius_px * (1 + dr), self.base.stretch
+        )
+        return moved.stretched(complex(a, b) / (1 + dr))
+
+    def hold(self, stretch: complex) -> tuple[Ellipse, float, float]:
+        """The best ellipse of this shape, its stddev, and how far the edge strays from it."""
+        wanted = self.base.stretch_to(stretch) * self.base.radius_px
+        change = np.array((0, 0, 0, wanted.real, wanted.imag)) - self.best
+        covariance = cv2.invert(self.normal[:3, :3])[1]
+        change[:3] = -covariance @ (self.normal[:3, 3:] @ change[3:])
+        gaps = self.design @ change
+        found = self.ellipse(self.best + change)
+        return (
+            Ellipse(found.center_px, found.radius_px, stretch),
+            math.sqrt(self.scatter * abs(covariance.trace())),
+            math.sqrt(2 * (gaps @ gaps) / len(gaps)),
+        )
 
 
 @dataclass(frozen=True)
 class Rim:
     """A fitted boundary, and how well it is known."""
 
-    circle: Circle
-    blur_px: float
-    """The standard deviation of the edge's blur."""
+    outline: Ellipse
+    stddev_px: float
+    """Of centre and radius together, given the shape."""
+    out_of_round_px: float
+    """How far the edge in view strays from the shape that was asked for."""
+    blur: int
     dim_contrast: float
     """Grey levels between field and surround, where the rim is dimmest but for a tenth."""
     support: float
-    """The share of the rim in view whose edge lies on the circle."""
-    stddev_px: float
-    """Of centre and radius together."""
-    out_of_round_px: float
-    """How far the best ellipse strays from the circle."""
+    """The share of the rim in view whose edge lies on the outline."""
+    in_view: float
+    """The share of the rim that is on the sensor."""
+    evidence: _Evidence
+
+    @property
+    def blur_px(self) -> float:
+        """The standard deviation of the edge's blur."""
+        return float(BLURS[self.blur]) * _pitch_px(self.outline)
+
+    @property
+    def free_outline(self) -> Ellipse:
+        """The best ellipse of any shape. Of a short arc, only the part in view is precise."""
+        return self.evidence.ellipse(self.evidence.best)
+
+    def shaped(self, stretch: complex) -> "Rim":
+        """With an outline of this shape, unless the edge plainly has another."""
+        outline, stddev_px, out_of_round_px = self.evidence.hold(stretch)
+        if out_of_round_px > max(ELLIPSE_PX, ELLIPSE_RADII * outline.radius_px):
+            outline = self.free_outline
+        return replace(self, outline=outline, stddev_px=stddev_px, out_of_round_px=out_of_round_px)
 
 
-def fit_rim(
-    image: np.ndarray, guess: Circle, max_rounds: int, blur_px: float = USUAL_BLUR_PX
-) -> Rim | None:
-    """Unroll, find edge points and fit, until the points lie straight. None if they never do."""
-    circle = guess
-    for _ in range(max_rounds):
-        rim = _fit_once(image, circle, blur_px)
-        if rim is None:
-            return None
-        moved_px = rim.circle.distance_px(circle)
-        circle, blur_px = rim.circle, rim.blur_px
-        if moved_px < _pitch_px(circle):
+def fit_rim(image: np.ndarray, guess: Ellipse, stretch: complex) -> Rim | None:
+    """From a guess that is a few pixels off, preferring this shape. None if it does not settle."""
+    blur = USUAL_BLUR
+    for _ in range(6):
+        if (rim := _fit_once(image, guess, stretch, blur, True, SECTORS)) is None:
+            break
+        if _moved(rim) < 1:
             return rim if rim.support >= MIN_SUPPORT else None
+        guess, blur = rim.outline, rim.blur
     return None
 
 
-def _pitch_px(circle: Circle) -> float:
-    return max(0.6, circle.radius_px / 600)
+def follow_rim(
+    image: np.ndarray, guess: Ellipse, stretch: complex, last: Rim, refocus: bool
+) -> Rim | None:
+    """The quick form of `fit_rim`, for a boundary that is still much like `last`."""
+    rim = _fit_once(image, guess, stretch, last.blur, refocus, FOLLOWED_SECTORS)
+    if rim and _moved(rim) > 2:
+        rim = _fit_once(image, rim.outline, stretch, rim.blur, True, SECTORS)
+    steady = rim and _moved(rim) <= 2 and rim.support >= max(MIN_SUPPORT, 0.85 * last.support)
+    return rim if steady else None
 
 
-def _fit_once(image: np.ndarray, circle: Circle, blur_px: float) -> Rim | None:
-    pitch_px = _pitch_px(circle)
-    levels, visible = ring_image(image, circle, OFFSETS * pitch_px, SECTORS, RAYS_PER_SECTOR)
-    in_view = np.flatnonzero(visible.all(0))
-    if len(in_view) < MIN_SECTORS:
+def _pitch_px(outline: Ellipse) -> float:
+    return max(0.6, outline.radius_px / 600)
+
+
+def _moved(rim: Rim) -> float:
+    """In samples, how far the outline lies from its guess."""
+    return rim.outline.distance_px(rim.evidence.base) / _pitch_px(rim.outline)
+
+
+def _fit_once(
+    image: np.ndarray, guess: Ellipse, stretch: complex, blur: int, refocus: bool, most: int
+) -> Rim | None:
+    pitch_px = _pitch_px(guess)
+    offsets_px = OFFSETS * pitch_px
+    ends = on_sensor(ring_points(guess, offsets_px[:: len(OFFSETS) - 1], _RAYS), image.shape)
+    sectors = (ends[0] & ends[1]).nonzero()[0]
+    in_view = len(sectors) / SECTORS
+    if len(sectors) < MIN_SECTORS:
         return None
-    profiles = levels[:, in_view] - levels[:, in_view].mean(0)
-    # The sectors that are flattest inside tell the blur best.
-    contrast = profiles[:8].mean(0) - profiles[-8:].mean(0)
-    rise = abs(profiles[:3].mean(0) - profiles[4:7].mean(0)) / np.maximum(contrast, 1e-3)
-    flattest = np.argsort(rise + (contrast < MIN_CONTRAST))[: max(MIN_SECTORS, len(in_view) // 3)]
-    blur = _best_blur(profiles[:, flattest], int(abs(BLURS - blur_px / pitch_px).argmin()))
-    # The lit disc's glow bends the profile. A camera's sharpening does too, as a bright line just
-    # inside the edge, but fitting that would move the edge.
-    glows = _median(profiles[:3].mean(0) - profiles[8:10].mean(0) - MIN_GLOW * contrast) > 0
-    distinct = BLURS[blur] < MAX_BLUR_FOR_BEND and _median(contrast) > 2 * MIN_CONTRAST
-    position, variance, found = _edges(profiles, blur, bend=glows and distinct)
-    found &= contrast > MIN_CONTRAST
-    # A steep rise, as beside the lit disc, is also curved, and that shifts the fitted edge.
-    variance += (3 * BLURS[blur] * rise) ** 2
-    if found.sum() < MIN_SECTORS:
+    sectors = sectors[:: max(1, len(sectors) // most)]
+    rays = directions(SECTORS, RAYS_PER_SECTOR).take(sectors, 1)
+    samples = sample(image, ring_points(guess, offsets_px, rays)).astype(np.float32)
+    mean = np.full(RAYS_PER_SECTOR, 1 / RAYS_PER_SECTOR, np.float32)
+    edges = find_edges(mean @ samples.reshape(-1, *rays.shape), blur, refocus)
+    if len(edges.profile) < MIN_SECTORS:
         return None
 
-    cos, sin = directions(SECTORS)[:, in_view[found]].astype(float)
-    design = np.stack((cos, sin, np.ones_like(cos), cos * cos - sin * sin, 2 * cos * sin), 1)
-    offsets_px, variance_px = position[found] * pitch_px, variance[found] * pitch_px**2
-    (dx, dy, dr), weights, stddev_px = _robust_fit(design[:, :3], offsets_px, variance_px)
-    residual_px = offsets_px - design[:, :3] @ (dx, dy, dr)
-    ellipse = _weighted_fit(design, offsets_px, weights)[0]
-    on_circle = abs(residual_px) < max(1.5, 0.004 * circle.radius_px)
-    x, y = circle.center_px
-    return Rim(
-        Circle((x + float(dx), y + float(dy)), circle.radius_px + float(dr)),
-        float(BLURS[blur] * pitch_px),
-        float(np.sort(contrast[found])[found.sum() // 10]),
-        float(on_circle.sum() / len(in_view)),
-        stddev_px,
-        math.hypot(*ellipse[3:]),
-    )
-
-
-@cache
-def _step_basis(blur: int, bend: bool) -> np.ndarray:
-    """`(terms, positions, offsets)`: an orthonormal, zero-mean basis for a step times a slope.
-
-    The field brightens inward, so the steepest point of the profile lies inside the true edge.
-    Fitting the slope, and its bend, with the step removes that bias. The step is the last term.
-    """
-    inside = EDGE_POSITIONS[:, None] - OFFSETS
-    step = blurred_step(inside / BLURS[blur])
-    terms = [step * inside**2] if bend else []
-    q, r = np.linalg.qr(np.stack((np.ones_like(step), *terms, step * inside, step), -1))
-    signed = q * np.sign(np.diagonal(r, axis1=1, axis2=2))[:, None]
-    return np.ascontiguousarray(signed[..., 1:].transpose(2, 0, 1), np.float32)
-
-
-def _explained(profiles: np.ndarray, blur: int, bend: bool) -> tuple[np.ndarray, np.ndarray]:
-    """For each edge position and profile: the energy that the model explains, and its step."""
-    *rise, step = _step_basis(blur, bend) @ profiles
-    return sum(term * term for term in rise) + np.maximum(step, 0) ** 2, step
-
-
-def _best_blur(profiles: np.ndarray, start: int) -> int:
-    """The index into `BLURS` that fits best. One field stop has one blur all round."""
-    energy = (profiles * profiles).sum(0)
-
-    @cache
-    def misfit(blur: int) -> float:
-        peak = _peak(_explained(profiles, blur, bend=False)[0])[1]
-        return float(np.log(np.maximum(energy - peak, 0) + 0.1).sum())
-
-    # Walk downhill. In a sequence, the last frame's blur is nearly always still right.
-    blur = start
-    for stride in (3, 1):
-        for direction in (stride, -stride):
-            while 0 <= blur + direction < len(BLURS) and misfit(blur + direction) < misfit(blur):
-                blur += direction
-    return blur
-
-
-def _peak(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each column's fractional best row, its score, and the curvature there, by a parabola."""
-    row = scores[1:-1].argmax(0)
-    before, at, after = scores[row + np.arange(3)[:, None], np.arange(scores.shape[1])]
-    curvature = np.maximum(2 * at - before - after, 1e-6)
-    shift = np.minimum(np.maximum((after - before) / (2 * curvature), -1), 1)
-    return row + 1 + shift, at + (after - before) * shift / 4, curvature
-
-
-def _edges(
-    profiles: np.ndarray, blur: int, bend: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each profile's edge position and its variance, in samples, and whether it has an edge."""
-    explained, step = _explained(profiles, blur, bend)
-    row, peak, curvature = _peak(explained)
-    spacing = EDGE_POSITIONS[1] - EDGE_POSITIONS[0]
-    noise = np.maximum((profiles * profiles).sum(0) - peak, 0) / (len(OFFSETS) - 4) + 0.01
-    variance = 2 * noise / curvature * spacing**2
-    height = step[row.round().astype(int), np.arange(len(row))]
-    found = (row > 0) & (row < len(EDGE_POSITIONS) - 1) & (variance < 1) & (height > 0)
-    return EDGE_POSITIONS[0] + spacing * row, variance, found
-
-
-def _weighted_fit(
-    design: np.ndarray, values: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    weighted = design.T * weights
-    covariance = np.linalg.inv(weighted @ design + 1e-9 * np.eye(design.shape[1]))
-    return covariance @ (weighted @ values), covariance
+    design, values_px = _DESIGN[sectors[edges.profile]], edges.position * pitch_px
+    prior = 1 / (STRETCH_PRIOR_RADII * guess.radius_px) ** 2
+    best, normal, scatter = _robust_fit(design, values_px, edges.variance * pitch_px**2, prior)
+    on_outline = design[abs(values_px - design @ best) < max(1.5, 0.004 * guess.radius_px)]
+    if len(on_outline) < MIN_SECTORS:
+        return None
+    dim_contrast = float(np.sort(edges.contrast)[len(design) // 10])
+    evidence = _Evidence(guess, normal, best, scatter, on_outline)
+    support = len(on_outline) / len(sectors)
+    return Rim(guess, 0, 0, edges.blur, dim_contrast, support, in_view, evidence).shaped(stretch)
 
 
 def _robust_fit(
-    design: np.ndarray, values: np.ndarray, variance: np.ndarray
+    design: np.ndarray, values: np.ndarray, variance: np.ndarray, stretch_prior: float
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """Reweighted least squares with a Cauchy loss: the solution, the weights, and its stddev."""
+    """Reweighted least squares with a Cauchy loss: solution, normal matrix and scatter."""
     # A bright edge is not as exact as its noise suggests, so no point may outweigh the rest.
-    prior = 1 / (variance + _median(variance) / 2)
-    weights = prior
-    for _ in range(5):
-        solution, covariance = _weighted_fit(design, values, weights)
+    prior = 1 / (variance + median(variance) / 2)
+    weights, ridge = prior, np.diag((1e-9, 1e-9, 1e-9, stretch_prior, stretch_prior))
+    for _ in range(4):
+        weighted = design.T * weights
+        normal = weighted @ design + ridge
+        solution = cv2.invert(normal)[1] @ (weighted @ values)
         squared = (values - design @ solution) ** 2 * prior
-        spread = 2.2 * _median(squared) + 1e-9
-        weights = prior / (1 + squared / (4 * spread))
-    return solution, weights, math.sqrt(spread * np.trace(covariance))
-
-
-def _median(values: np.ndarray) -> float:
-    """`np.median` takes ten times as long on arrays this small."""
-    return float(np.sort(values)[len(values) // 2])
+        scatter = 2.2 * median(squared) + 1e-9
+        weights = prior / (1 + squared / (4 * scatter))
+    return solution, normal, scatter

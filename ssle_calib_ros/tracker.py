@@ -1,103 +1,228 @@
-"""The scope's boundary and notch on every frame, and whether they are fit to measure with."""
+"""The scope's pose on every frame, and whether it is fit to measure with."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ssle_calib_ros.notch import NotchFit, find_notch
-from ssle_calib_ros.rim import Rim, fit_rim
-from ssle_calib_ros.search import search_boundary
+from ssle_calib_ros.anomalies import MAX_OUT_OF_ROUND_RADII, Anomaly, Inspector
+from ssle_calib_ros.finder import Finder, Finding
+from ssle_calib_ros.orbit import Sighting
+from ssle_calib_ros.outside_angle import OutsideAngle
+from ssle_calib_ros.pose_filter import PoseFilter
 from ssle_common.errors import InputError
-from ssle_common.geometry import Circle, ScopePose
-from ssle_common.rig import Notch
+from ssle_common.geometry import Ellipse, ScopePose
+from ssle_common.lens import Notch
+from ssle_common.rig import Optics
 
 MIN_SIDE_PX, MAX_SIDE_PX = 64, 16384
 MIN_RADIUS_PX = 100
-SURE_SUPPORT = 0.7
-# On the reference rig, 0.001 radii of error moves a surface at 100 mm by 1.5 mm.
-MAX_STDDEV_RADII = 0.0005
-MAX_OUT_OF_ROUND_RADII = 0.001
+MAX_STDDEV_RADII = MAX_OUT_OF_ROUND_RADII / 2
+USUAL_STEP_S = 1 / 30
+"""For frames with no stamp."""
+COAST_S = 0.3
+MAX_COAST_STDDEV_PX = 2.0
+SAME_OUTLINE_PX = 0.03
 
 
 @dataclass(frozen=True)
 class Track:
-    """What one frame shows. Nothing is carried over from earlier frames."""
+    """One frame's result. In a sequence the numbers are filtered."""
 
-    boundary: Circle | None
-    notch_angle_rad: float | None
     problem: str | None
     """Why the frame cannot be used to measure, in plain words; None if it can."""
-
-    @property
-    def pose(self) -> ScopePose | None:
-        """The lens frame, when it is precise enough for metric work."""
-        if self.problem or self.boundary is None or self.notch_angle_rad is None:
-            return None
-        return ScopePose(self.boundary, self.notch_angle_rad)
+    boundary: Ellipse | None = None
+    notch_angle_rad: float | None = None
+    """In the image, from the boundary's centre."""
+    angle_source: str | None = None
+    """Where that angle comes from: notch, encoder, fixed or coasted."""
+    confidence: float = 0.0
+    """The share of the rim in view whose edge lies on `boundary`; 0 if that is only coasted."""
+    notch_confidence: float = 0.0
+    """The notch's correlation with its template; 0 if none was seen."""
+    pose: ScopePose | None = None
+    """The lens frame, when this frame measured it precisely enough for metric work."""
+    coasted_pose: ScopePose | None = None
+    """Otherwise, for a moment after the last such frame, what the filter predicts."""
+    anomaly: Anomaly | None = None
 
 
 class Tracker:
-    """Follows a sequence. The last boundary is only a first guess, so a jump costs no frame."""
+    """Follows a sequence. Without `optics` it takes any outline, and one usual notch."""
 
-    def __init__(self, notch: Notch | None = None) -> None:
-        self._notch = notch or Notch()
-        self._last: Rim | None = None
+    def __init__(self, optics: Optics | None = None) -> None:
+        self._optics, self._lens = optics, optics.lens if optics else None
+        self._pixel_stretch = optics.head.stretch if optics else 0.0
+        self.reset()
 
     def reset(self) -> None:
-        self._last = None
+        """Forget earlier frames, when the next is unrelated."""
+        self._finder = Finder(self._lens.notches if self._lens else (Notch(),), self._pixel_stretch)
+        self._outside = OutsideAngle(self._optics)
+        self.inspector = Inspector(self._lens, self._pixel_stretch)
+        self._filter: PoseFilter | None = None
+        self._shape: tuple[int, ...] = ()
+        self._stamp_ns: int | None = None
+        self._age_s = dict.fromkeys(("boundary", "angle", "pose"), math.inf)
 
-    def track(self, image: np.ndarray) -> Track:
-        """`image` is uint8 `(height, width)`."""
+    def track(
+        self, image: np.ndarray, stamp_ns: int | None = None, encoder_rad: float | None = None
+    ) -> Track:
+        """`image` is uint8 `(height, width)`; `encoder_rad` the roll's encoder at its capture."""
         image = np.asarray(image)
         if image.ndim != 2 or image.dtype != np.uint8:
             raise InputError(f"the image is {image.dtype} {image.shape}, expected 2-D uint8")
         if min(image.shape) < MIN_SIDE_PX or max(image.shape) > MAX_SIDE_PX:
-            return Track(
-                None, None, f"a frame of {image.shape[1]}x{image.shape[0]} cannot be tracked"
+            return Track(f"a frame of {image.shape[1]}x{image.shape[0]} cannot be tracked")
+        self._advance(image.shape, stamp_ns)
+        if found := self._find(image, encoder_rad):
+            track = self._measure(found, encoder_rad)
+        else:
+            track = Track("no scope boundary found")
+        if anomaly := self.inspector.anomaly:
+            self._age_s["pose"] = math.inf
+            return replace(track, problem=self.inspector.words, pose=None, anomaly=anomaly)
+        if track.pose:
+            self._age_s["pose"] = 0.0
+            return track
+        return self._coast(track)
+
+    def _advance(self, shape: tuple[int, ...], stamp_ns: int | None) -> None:
+        step_s = USUAL_STEP_S
+        if stamp_ns is not None and self._stamp_ns not in (None, stamp_ns):
+            step_s = (stamp_ns - (self._stamp_ns or 0)) / 1e9
+        if shape != self._shape or step_s < 0 or self._age_s["boundary"] > COAST_S:
+            # Nothing that is known of the image still holds.
+            self._age_s, self._filter = dict.fromkeys(self._age_s, math.inf), None
+            self.inspector.lose_sight()
+        self._shape, self._stamp_ns = shape, stamp_ns
+        self._age_s = {name: age_s + step_s for name, age_s in self._age_s.items()}
+        if self._filter:
+            if self._age_s["angle"] > COAST_S:
+                self._filter.forget_angle()
+            self._filter.advance(min(step_s, COAST_S))
+
+    def _find(self, image: np.ndarray, encoder_rad: float | None) -> Finding | None:
+        """The rim, in the shape that the descriptor gives it at this angle."""
+        if self._filter:
+            guess, angle_rad = self._filter.outline, self._filter.angle_rad
+            stretch = self._expected_stretch(guess, angle_rad)
+            found = self._finder.find(image, guess, stretch or self._pixel_stretch, angle_rad)
+        else:
+            found = self._finder.find(image)
+        if found is None:
+            return None
+        angle = self._angle(found, encoder_rad)
+        stretch = self._expected_stretch(found.rim.outline, angle[0] if angle else None)
+        if stretch is None:
+            return found
+        rim = found.rim if stretch == found.rim.outline.stretch else found.rim.shaped(stretch)
+        if rim.outline.distance_px(found.rim.outline) > SAME_OUTLINE_PX and found.notch:
+            found = self._finder.with_notch(image, rim, found.notch.angle_rad)
+        if self._lens:
+            self.inspector.check_shape(rim)
+        return Finding(rim, found.notch)
+
+    def _expected_stretch(self, outline: Ellipse, angle_rad: float | None) -> complex | None:
+        if not (self._lens and any(self._lens.stop_stretch)):
+            return self._pixel_stretch
+        return (
+            None
+            if angle_rad is None
+            else self._pose(outline, angle_rad).outline(self._lens).stretch
+        )
+
+    def _angle(self, found: Finding, encoder_rad: float | None) -> tuple[float, float, str] | None:
+        """The angle, its stddev and its source. A precise notch outranks the others."""
+        notch = found.notch
+        seen = (notch.angle_rad, notch.stddev_rad, "notch") if notch else None
+        if (notch and notch.stddev_rad < MAX_STDDEV_RADII) or not (
+            outside := self._outside.angle(encoder_rad)
+        ):
+            return seen
+        told = (*outside, "fixed" if self._outside.is_fixed else "encoder")
+        return min(seen or told, told, key=lambda angle: angle[1])
+
+    def _measure(self, found: Finding, encoder_rad: float | None) -> Track:
+        rim, angle = found.rim, self._angle(found, encoder_rad)
+        problem = self._problem(found, angle)
+        if found.notch and found.notch.stddev_rad < MAX_STDDEV_RADII:
+            self._outside.compare(encoder_rad, found.notch.angle_rad)
+        if angle and angle[2] != "notch" and angle[1] > 2 * MAX_STDDEV_RADII:
+            angle = None
+        if rim.stddev_px < MAX_STDDEV_RADII * rim.outline.radius_px and not self._outside.is_fixed:
+            pose = self._pose(rim.outline, angle[0] if angle else 0.0)
+            self.inspector.check_turn(
+                Sighting(pose.boundary, pose.notch_angle_rad if angle else None)
             )
-        rim, notch = self._follow(image) or self._search(image)
-        # Without its notch a circle may be the wrong one, such as the lit disc: do not follow it.
-        self._last = rim if notch else None
-        if rim is None:
-            return Track(None, None, "no scope boundary found")
-        return Track(rim.circle, notch.angle_rad if notch else None, _problem(rim, notch))
 
-    def _follow(self, image: np.ndarray) -> tuple[Rim, NotchFit] | None:
-        if self._last is None:
-            return None
-        rim = fit_rim(image, self._last.circle, max_rounds=2, blur_px=self._last.blur_px)
-        if rim is None or rim.support < 0.9 * self._last.support:
-            return None
-        notch = find_notch(image, rim, self._notch)
-        return (rim, notch) if notch else None
+        smooth, fresh = self._filter or PoseFilter(rim.outline, rim.stddev_px), not self._filter
+        self._filter, self._age_s["boundary"], smooth.q_radii = smooth, 0.0, self._q_radii()
+        if angle:
+            self._age_s["angle"] = 0.0
+            smooth.correct_angle(*angle[:2])
+        if not fresh:
+            smooth.correct_outline(rim.outline, rim.stddev_px)
+        outline, angle_rad = smooth.outline, smooth.angle_rad
+        if angle is None or angle_rad is None:
+            return Track(problem, outline, confidence=rim.support)
+        return Track(
+            problem,
+            outline,
+            _direction_rad(outline, angle_rad),
+            angle[2],
+            rim.support,
+            found.notch.confidence if found.notch else 0.0,
+            None if problem else self._pose(outline, angle_rad),
+        )
 
-    def _search(self, image: np.ndarray) -> tuple[Rim | None, NotchFit | None]:
-        found: list[tuple[Rim, NotchFit | None]] = []
-        for guess in search_boundary(image):
-            if any(guess.distance_px(rim.circle) < 0.01 * guess.radius_px for rim, _ in found):
-                continue
-            if rim := fit_rim(image, guess, max_rounds=6):
-                found.append((rim, notch := find_notch(image, rim, self._notch)))
-                if notch and rim.support > SURE_SUPPORT:
-                    return rim, notch
+    def _coast(self, track: Track) -> Track:
+        """Fill in what the frame lacks, if the filter knows the motion well enough."""
+        smooth = self._filter
+        if (
+            not smooth
+            or self._age_s["boundary"] > COAST_S
+            or smooth.stddev_px > MAX_COAST_STDDEV_PX
+        ):
+            return track
+        outline, angle_rad = smooth.outline, smooth.angle_rad
+        track = replace(track, boundary=outline)
+        if angle_rad is None or self._age_s["pose"] > COAST_S:
+            return track
+        if track.notch_angle_rad is None:
+            direction_rad = _direction_rad(outline, angle_rad)
+            track = replace(track, notch_angle_rad=direction_rad, angle_source="coasted")
+        return replace(track, coasted_pose=self._pose(outline, angle_rad))
 
-        def rank(pair: tuple[Rim, NotchFit | None]) -> tuple[float, float]:
-            # Of two sure circles, the inner one is the lit disc.
-            return min(pair[0].support, SURE_SUPPORT), pair[0].circle.radius_px
+    def _pose(self, outline: Ellipse, angle_rad: float) -> ScopePose:
+        return ScopePose.from_outline(outline, angle_rad, self._pixel_stretch)
 
-        return max(found, key=rank) if found else (None, None)
+    def _q_radii(self) -> complex:
+        if self._lens and self._lens.rotation_center_radii:
+            return complex(*self._lens.rotation_center_radii)
+        return (self.inspector.orbit and self.inspector.orbit.q_radii) or 0j
+
+    def _problem(self, found: Finding, angle: tuple[float, float, str] | None) -> str | None:
+        rim, radius_px = found.rim, found.rim.outline.radius_px
+        if angle is None and self._lens and not self._lens.notches:
+            return (
+                "this scope has no notch, and no angle came with the frame: give an angle topic, "
+                "or set head.fixed_roll_deg if it does not turn"
+            )
+        if angle is None:
+            return "no notch found on the boundary"
+        if radius_px < MIN_RADIUS_PX:
+            return f"the boundary's radius is {radius_px:.0f} pixels, under {MIN_RADIUS_PX}"
+        # An error in angle moves the average point of the field about half as far as the rim.
+        if angle[2] != "notch" and angle[1] / 2 > MAX_STDDEV_RADII:
+            return f"no notch found on the boundary, and the {angle[2]} angle disagreed with it"
+        loose = math.hypot(rim.stddev_px / radius_px, angle[1] / 2) > MAX_STDDEV_RADII
+        if loose or (self._lens and rim.out_of_round_px > MAX_OUT_OF_ROUND_RADII * radius_px):
+            return "the boundary or its notch is too faint or too unevenly lit to place precisely"
+        return None
 
 
-def _problem(rim: Rim, notch: NotchFit | None) -> str | None:
-    radius_px = rim.circle.radius_px
-    if notch is None:
-        return "no notch found on the boundary"
-    if radius_px < MIN_RADIUS_PX:
-        return f"the boundary's radius is {radius_px:.0f} pixels, under {MIN_RADIUS_PX}"
-    if rim.out_of_round_px > MAX_OUT_OF_ROUND_RADII * radius_px:
-        return f"the boundary is {rim.out_of_round_px:.1f} pixels out of round"
-    # An error in angle moves the average point of the field about half as far as the rim.
-    if math.hypot(rim.stddev_px / radius_px, notch.stddev_rad / 2) > MAX_STDDEV_RADII:
-        return "the boundary or its notch is too faint or too unevenly lit to place precisely"
-    return None
+def _direction_rad(outline: Ellipse, angle_rad: float) -> float:
+    """Where a point of the outline's unit circle lies in the image, seen from the centre."""
+    x, y = Ellipse((0, 0), 1, outline.stretch).to_pixel(math.cos(angle_rad), math.sin(angle_rad))
+    return math.atan2(y, x) % math.tau

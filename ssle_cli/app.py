@@ -1,14 +1,25 @@
 """The commands and their options. Each loads its work only when it runs, so help is instant."""
 
 from enum import StrEnum
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from ssle_common.errors import InputError, WorkError
+from ssle_cli.options import (
+    AngleJoint,
+    AngleTopicName,
+    Input,
+    Json,
+    Output,
+    RigName,
+    Seed,
+    Topic,
+    need,
+    open_input,
+)
+from ssle_common.errors import InputError
 
 app = typer.Typer(
     help="Metric depth from a laparoscope with a passive stripe projector.",
@@ -18,15 +29,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-Input = Annotated[
-    Path, Argument(metavar="INPUT", help="An image, a folder of images, a video or a rosbag.")
-]
-Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="Where to write.")]
-RigName = Annotated[str | None, Option("--rig", metavar="FILE", help="A rig file, or 'reference'.")]
-Topic = Annotated[str | None, Option(help="The image topic, in a bag that has several.")]
-Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="Picks the simulated scene.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 
 
 class Storage(StrEnum):
@@ -41,8 +43,8 @@ def demo(
     seed: Annotated[int | None, Option(min=0, max=2**31 - 1, help="Picks another scene.")] = None,
 ) -> None:
     """Run the nodes on the simulated scope; report rate, latency and error."""
-    _need("ros", "rclpy")
-    _need("sim", "torch", "matplotlib")
+    need("ros", "rclpy")
+    need("sim", "torch", "matplotlib")
     from ssle_cli.demo import run_demo
 
     run_demo(output, seconds, seed)
@@ -62,9 +64,9 @@ def run(
     ] = None,
 ) -> None:
     """Run the nodes until interrupted."""
-    _need("ros", "rclpy")
+    need("ros", "rclpy")
     if source == "sim":
-        _need("sim", "torch")
+        need("sim", "torch")
     from ssle_cli.graph import run_graph
     from ssle_cli.plan import plan_graph
 
@@ -73,22 +75,34 @@ def run(
 
 @app.command()
 def track(
-    input_path: Input, as_json: Json = False, rig: RigName = None, topic: Topic = None
+    input_path: Input,
+    as_json: Json = False,
+    rig: RigName = None,
+    topic: Topic = None,
+    angle_topic: AngleTopicName = None,
+    angle_joint: AngleJoint = "",
 ) -> None:
     """Find the scope's boundary and notch on each frame."""
     from ssle_cli.offline import track_frames
 
-    track_frames(input_path, topic, rig, as_json)
+    track_frames(open_input(input_path, topic, angle_topic, angle_joint), rig, as_json)
 
 
 @app.command()
-def depth(input_path: Input, output: Output, rig: RigName = None, topic: Topic = None) -> None:
+def depth(
+    input_path: Input,
+    output: Output,
+    rig: RigName = None,
+    topic: Topic = None,
+    angle_topic: AngleTopicName = None,
+    angle_joint: AngleJoint = "",
+) -> None:
     """Write a point cloud, a depth image and a preview for each frame."""
     if not rig:
         raise InputError("depth needs a calibration: give --rig FILE, or --rig reference")
     from ssle_cli.offline import measure_frames
 
-    measure_frames(input_path, topic, rig, output)
+    measure_frames(open_input(input_path, topic, angle_topic, angle_joint), rig, output)
 
 
 @app.command()
@@ -117,7 +131,7 @@ def simulate(
     device: Annotated[str, Option(help="A torch device, such as 'cuda'.")] = "cpu",
 ) -> None:
     """Write simulated frames, their exact truth and their rig file."""
-    _need("sim", "torch")
+    need("sim", "torch")
     from ssle_cli.simulate import write_simulation
 
     write_simulation(output, frames, rig, seed, bag, turn_deg, size, range_mm, device)
@@ -136,17 +150,9 @@ def bench(
 ) -> None:
     """Time each stage from a raw frame to a cloud, without ROS."""
     if input_path is None:
-        _need("sim", "torch")
+        need("sim", "torch")
     elif not rig:
         raise InputError("bench needs a calibration for INPUT: give --rig FILE, or --rig reference")
     from ssle_cli.bench import run_bench
 
     run_bench(input_path, topic, rig or "reference", repeats, threads, as_json)
-
-
-def _need(extra: str, *modules: str) -> None:
-    for module in modules:
-        if find_spec(module) is None:
-            raise WorkError(
-                f"this command needs {module}: run `make setup`, or `pip install '.[{extra}]'`"
-            )

@@ -1,5 +1,6 @@
 """`ssle track` and `ssle depth`: every frame of an input, in order, without ROS."""
 
+import cmath
 import json
 import math
 import os
@@ -10,31 +11,31 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from ssle_calib_ros.orbit import Orbit
 from ssle_calib_ros.tracker import Track, Tracker
 from ssle_common.errors import InputError, exit_status
 from ssle_common.files import make_folder, write_file, write_image, write_ply
 from ssle_common.frames import Frame, FrameSource
 from ssle_common.names import SCOPE_FRAME
-from ssle_common.rig import load_rig
-from ssle_common.sources import open_source
+from ssle_common.rig import load_optics
 from ssle_ros.depth.carrier import load_depth_rig
 
 
-def track_frames(path: Path, topic: str | None, rig_name: str | None, as_json: bool) -> None:
-    tracker = Tracker(load_rig(rig_name).lens.notch if rig_name else None)
-    source = open_source(path, topic)
+def track_frames(source: FrameSource, rig_name: str | None, as_json: bool) -> None:
+    tracker = Tracker(load_optics(rig_name) if rig_name else None)
     for frame, image in _readable_frames(source):
         if not source.is_sequence:
             tracker.reset()
-        track = tracker.track(image)
-        tqdm.write(_track_json(frame, track) if as_json else _track_text(frame, track))
+        track = tracker.track(image, frame.stamp_ns, frame.encoder_rad)
+        orbit = tracker.inspector.orbit
+        tqdm.write(_track_json(frame, track, orbit) if as_json else _track_text(frame, track))
 
 
-def measure_frames(path: Path, topic: str | None, rig_name: str, output: Path) -> None:
+def measure_frames(source: FrameSource, rig_name: str, output: Path) -> None:
     # Tracking alone starts faster without ONNX Runtime.
     from ssle_ros.pipeline import Pipeline
 
-    rig, source = load_depth_rig(rig_name), open_source(path, topic)
+    rig = load_depth_rig(rig_name)
     _check_names(source, output)
     pipeline = Pipeline(rig, threads=min(4, os.cpu_count() or 1))
     camera = pipeline.estimator.camera
@@ -46,7 +47,7 @@ def measure_frames(path: Path, topic: str | None, rig_name: str, output: Path) -
             write_file(output / "depth_camera.json", json.dumps(intrinsics).encode())
         if not source.is_sequence:
             pipeline.reset()
-        measurement = pipeline.measure(image)
+        measurement = pipeline.measure(image, frame.stamp_ns, frame.encoder_rad)
         depth, stem = measurement.depth, Path(frame.name).stem
         write_ply(output / f"{stem}.ply", measurement.camera_points_m())
         write_image(output / f"{stem}_depth.tiff", depth.depth_m)
@@ -92,18 +93,30 @@ def _check_names(source: FrameSource, output: Path) -> None:
             )
 
 
-def _track_json(frame: Frame, track: Track) -> str:
-    boundary, angle_rad = track.boundary, track.notch_angle_rad
+def _track_json(frame: Frame, track: Track, orbit: Orbit | None) -> str:
+    def rounded(*values: float) -> list[float]:
+        return [round(value, 4) for value in values]
+
+    boundary, angle_rad, ellipse = track.boundary, track.notch_angle_rad, None
+    if boundary and boundary.stretch:
+        stretch, turn_rad = cmath.polar(boundary.stretch)
+        half_axes = rounded(*(boundary.radius_px * (1 + s) for s in (stretch, -stretch)))
+        ellipse = {"half_axes": half_axes, "angle_deg": round(math.degrees(turn_rad) / 2 % 180, 4)}
+    angle_deg = None if angle_rad is None else round(math.degrees(angle_rad), 4) % 360
     return json.dumps(
         {
             "name": frame.name,
-            "center": [round(c, 4) for c in boundary.center_px] if boundary else None,
+            "center": rounded(*boundary.center_px) if boundary else None,
             "radius": round(boundary.radius_px, 4) if boundary else None,
-            "notch_angle_deg": None
-            if angle_rad is None
-            else round(math.degrees(angle_rad), 4) % 360,
+            "notch_angle_deg": angle_deg,
             "stamp_ns": frame.stamp_ns,
             "problem": track.problem,
+            "confidence": round(track.confidence, 2),
+            "notch_confidence": round(track.notch_confidence, 2),
+            "angle_source": track.angle_source,
+            "ellipse": ellipse,
+            "rotation_center": rounded(*orbit.pivot_px) if orbit else None,
+            "anomaly": track.anomaly.value if track.anomaly else None,
         }
     )
 
@@ -114,7 +127,10 @@ def _track_text(frame: Frame, track: Track) -> str:
         x, y = track.boundary.center_px
         parts.append(f"centre ({x:.2f}, {y:.2f}), radius {track.boundary.radius_px:.2f} px")
     if track.notch_angle_rad is not None:
-        parts.append(f"notch at {math.degrees(track.notch_angle_rad):.3f}°")
+        source = "" if track.angle_source == "notch" else f" ({track.angle_source})"
+        parts.append(f"notch at {math.degrees(track.notch_angle_rad):.3f}°{source}")
+    if track.boundary:
+        parts.append(f"confidence {track.confidence:.2f}")
     if track.problem:
         parts.append(track.problem)
     return f"{frame.name}: {', '.join(parts)}"

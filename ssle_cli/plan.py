@@ -1,14 +1,14 @@
 """Which nodes run, and with what settings. `ssle run` and the launch files both start from this."""
 
-import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from ssle_common.errors import InputError
 from ssle_common.frames import FrameSource
-from ssle_common.names import NAMESPACE, RAW_IMAGE_TOPIC
+from ssle_common.names import NAMESPACE, RAW_IMAGE_TOPIC, absolute_topic
 from ssle_common.resources import resource
+from ssle_common.rig import Rig, load_optics
 from ssle_common.sources import open_source
 from ssle_common.yaml_files import read_yaml
 from ssle_ros.depth.carrier import load_depth_rig
@@ -26,24 +26,26 @@ class Plan:
 def plan_graph(source: str, rig: str = "", topic: str = "", params: str = "") -> Plan:
     """Checks every input first, so that a mistake costs one line and starts no process."""
     rig = rig or ("reference" if source == "sim" else "")
-    if rig:
+    has_depth = source == "sim" or (bool(rig) and isinstance(load_optics(rig), Rig))
+    if has_depth:
         load_depth_rig(rig)
     _check_source(source, topic)
+    remappings = {RAW_IMAGE_TOPIC: absolute_topic(topic)} if source == "topic" and topic else {}
     nodes = _read_parameters(resource("config/ssle.yaml"))
     if params:
         _override(nodes, Path(params))
 
-    for parameters in nodes.values():
-        parameters["rig"] = rig
+    for name, parameters in nodes.items():
+        # Given a rig, the camera waits for the depth node before it plays.
+        parameters["rig"] = rig if has_depth or name == "tracker" else ""
     nodes["camera"] |= {"source": source, "topic": topic}
     if source == "topic":
         del nodes["camera"]
-    if not rig:
+    if not has_depth:
         del nodes["depth"]
-        print("ssle: with no rig file there is no depth; only tracking runs", file=sys.stderr)
-    return Plan(
-        nodes, {RAW_IMAGE_TOPIC: "/" + topic.lstrip("/")} if source == "topic" and topic else {}
-    )
+        lacking = "projector in the rig file" if rig else "rig file"
+        print(f"ssle: with no {lacking} there is no depth; only tracking runs", file=sys.stderr)
+    return Plan(nodes, remappings)
 
 
 def _read_parameters(path: Path) -> dict[str, Parameters]:
@@ -82,15 +84,9 @@ def _override(nodes: dict[str, Parameters], path: Path) -> None:
 def _check_source(source: str, topic: str) -> None:
     if source == "flir":
         raise InputError("there is no FLIR source: run the camera's driver, and use --source topic")
-    if source == "topic":
-        if topic and not re.fullmatch(r"/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", topic, re.ASCII):
-            raise InputError(f"{topic!r} is not a ROS topic name")
-    elif source == "sim":
-        if topic:
-            raise InputError(
-                "a topic was given, but the source is the simulator: use --source topic"
-            )
-    else:
+    if source == "sim" and topic:
+        raise InputError("a topic was given, but the source is the simulator: use --source topic")
+    if source not in ("sim", "topic"):
         _load_any(open_source(source, topic))
 
 

@@ -14,32 +14,41 @@ from rosbags.interfaces import Connection
 from rosbags.rosbag2 import Reader, StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
+from ssle_common.encoder import EncoderLog
 from ssle_common.errors import InputError, WorkError
-from ssle_common.frames import Frame, FrameSource, decode_file, decode_message, frame_name
-from ssle_common.names import CAMERA_FRAME, NAMESPACE, RAW_IMAGE_TOPIC
+from ssle_common.frames import (
+    AngleTopic,
+    Frame,
+    FrameSource,
+    decode_file,
+    decode_message,
+    frame_name,
+)
+from ssle_common.names import CAMERA_FRAME, NAMESPACE, RAW_IMAGE_TOPIC, absolute_topic
 
 IMAGE, COMPRESSED_IMAGE = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
+IMAGES, JOINT_STATE = (IMAGE, COMPRESSED_IMAGE), "sensor_msgs/msg/JointState"
 _TYPES = get_typestore(Stores.ROS2_JAZZY)
 
 
-def open_bag(path: Path, storage: list[Path], topic: str | None) -> FrameSource:
+def open_bag(
+    path: Path, storage: list[Path], topic: str | None, angles: AngleTopic | None
+) -> FrameSource:
     """The images of the bag at `path`, whose storage files are given in order."""
     for file in storage:
         if file.suffix == ".db3":
             check_sqlite_path(file)
     counts: Counter[str] = Counter()
     for reader in _readers(path, storage):
-        for connection in _image_connections(reader):
+        for connection in _connections(reader, IMAGES):
             counts[connection.topic] += connection.msgcount
     chosen = _choose_topic(path, sorted(+counts), topic)
+    encoder = _read_encoder(path, storage, angles) if angles else EncoderLog()
 
     def frames() -> Iterator[Frame]:
-        for index, (message, recorded_ns) in enumerate(_messages(path, storage, chosen)):
-            stamp, name = message.header.stamp, frame_name(index)
-            stamp_ns = stamp.sec * 10**9 + stamp.nanosec
-            yield Frame(
-                name, partial(_decode, f"{path}: frame {name}", message), stamp_ns or recorded_ns
-            )
+        for index, (message, stamp_ns) in enumerate(_messages(path, storage, chosen, IMAGES)):
+            load = partial(_decode, f"{path}: frame {frame_name(index)}", message)
+            yield Frame(frame_name(index), load, stamp_ns, encoder.at(stamp_ns))
 
     return FrameSource(path, frames, counts[chosen], is_sequence=True)
 
@@ -92,16 +101,30 @@ def _readers(path: Path, storage: list[Path]) -> Iterator[Reader]:
                 yield reader
 
 
-def _image_connections(reader: Reader) -> list[Connection]:
-    return [c for c in reader.connections if c.msgtype in (IMAGE, COMPRESSED_IMAGE)]
+def _connections(reader: Reader, types: tuple[str, ...]) -> list[Connection]:
+    return [c for c in reader.connections if c.msgtype in types]
 
 
-def _messages(path: Path, storage: list[Path], topic: str) -> Iterator[tuple[Any, int]]:
+def _messages(
+    path: Path, storage: list[Path], topic: str, types: tuple[str, ...]
+) -> Iterator[tuple[Any, int]]:
+    """Each with its stamp, or with the time of its recording if that is zero."""
     for reader in _readers(path, storage):
-        if connections := [c for c in _image_connections(reader) if c.topic == topic]:
+        if connections := [c for c in _connections(reader, types) if c.topic == topic]:
             with _reading(path):
                 for connection, recorded_ns, raw in reader.messages(connections):
-                    yield _TYPES.deserialize_cdr(raw, connection.msgtype), recorded_ns
+                    message: Any = _TYPES.deserialize_cdr(raw, connection.msgtype)
+                    stamp = message.header.stamp
+                    yield message, stamp.sec * 10**9 + stamp.nanosec or recorded_ns
+
+
+def _read_encoder(path: Path, storage: list[Path], angles: AngleTopic) -> EncoderLog:
+    encoder, topic = EncoderLog(angles.joint), absolute_topic(angles.name)
+    for message, stamp_ns in _messages(path, storage, topic, (JOINT_STATE,)):
+        encoder.add(message, stamp_ns)
+    if encoder.problem:
+        raise InputError(f"{path}: {topic}: {encoder.problem}")
+    return encoder
 
 
 def _choose_topic(path: Path, topics: list[str], wanted: str | None) -> str:

@@ -37,6 +37,16 @@ class Frame:
     """Decodes to uint8 `(height, width)`. Raises `InputError`, and later frames may still load."""
     stamp_ns: int | None = None
     """The capture time, where the input records one."""
+    encoder_rad: float | None = None
+    """The position of the roll's encoder at that time, where one was asked for."""
+
+
+@dataclass(frozen=True)
+class AngleTopic:
+    """Where a bag or a running robot gives the position of the roll's encoder."""
+
+    name: str
+    joint: str = ""
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,19 @@ Coordinates travel as separate x, y and z, and the functions use only operators.
 arrays and torch tensors of any shape all work. Frames and units: docs/conventions.md.
 """
 
+import cmath
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import lru_cache
+from typing import Self
 
 import cv2
 import numpy as np
 
-from ssle_common.rig import Lens, Notch, Projector, Rig
+from ssle_common.distortion import MAX_RAY, XY, Values, distort, undistort
+from ssle_common.lens import Lens
+from ssle_common.rig import Projector, Rig
 
-Values = Any  # A float, an ndarray or a tensor.
-XY = tuple[Values, Values]
 XYZ = tuple[Values, Values, Values]
 
 NOTCH_UP_RAD = -math.pi / 2
@@ -29,34 +31,38 @@ def rotate(x: Values, y: Values, angle_rad: float) -> XY:
     return cos * x - sin * y, sin * x + cos * y
 
 
-def undistort(x: Values, y: Values, xi: float) -> XY:
-    """Distorted, normalised coordinates to the ray `(x, y, 1)`, by the division model."""
-    scale = 1 / (1 + xi * (x * x + y * y))
-    return x * scale, y * scale
-
-
-def distort(x: Values, y: Values, xi: float) -> XY:
-    """The inverse of `undistort`. Finite even for rays that a positive `xi` cannot image."""
-    scale = 2 / (1 + abs(1 - 4 * xi * (x * x + y * y)) ** 0.5)
-    return x * scale, y * scale
-
-
 def field_to_ray(lens: Lens, x_radii: Values, y_radii: Values) -> XY:
     """A point of the 2-D lens frame to its ray in the 3-D lens frame."""
     (ox, oy), focal = lens.principal_point_radii, lens.focal_length_radii
-    return undistort((x_radii - ox) / focal, (y_radii - oy) / focal, lens.division_xi)
+    x, y = (x_radii - ox) / focal, (y_radii - oy) / focal
+    beyond = _beyond(lens, x, y, lens.rim_distance)
+    x, y = lens.distortion.undistort(x / beyond, y / beyond)
+    return x * beyond, y * beyond
 
 
 def ray_to_field(lens: Lens, x: Values, y: Values) -> XY:
     """The inverse of `field_to_ray`."""
     (ox, oy), focal = lens.principal_point_radii, lens.focal_length_radii
-    dx, dy = distort(x, y, lens.division_xi)
-    return ox + focal * dx, oy + focal * dy
+    beyond = _beyond(lens, x, y, field_extent(lens))
+    dx, dy = lens.distortion.distort(x / beyond, y / beyond)
+    return ox + focal * beyond * dx, oy + focal * beyond * dy
 
 
+def _beyond(lens: Lens, x: Values, y: Values, limit: float) -> Values:
+    """How many times `limit` a point is off the axis, and at least 1.
+
+    Past the rim a fitted polynomial may fold back into the field, so it goes on as a straight line.
+    """
+    if lens.division_xi is not None:
+        return 1.0
+    times = (x * x + y * y) ** 0.5 / limit
+    return (times + 1 + abs(times - 1)) / 2
+
+
+@lru_cache(maxsize=16)
 def field_extent(lens: Lens) -> float:
     """The tangent of the widest angle between the optical axis and the boundary."""
-    return undistort(lens.rim_distance, 0.0, lens.division_xi)[0]
+    return lens.distortion.ray_at(lens.rim_distance) or MAX_RAY
 
 
 def point_to_mask(projector: Projector, point_m: XYZ) -> XY:
@@ -85,23 +91,55 @@ def _R_lens_projector(projector: Projector) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Circle:
-    """The field stop's boundary in a raw image."""
+class Ellipse:
+    """In a raw image: the complex point `z` of the unit circle lies at `C + r (z + s conj(z))`."""
 
     center_px: tuple[float, float]
     radius_px: float
+    """The mean of the two half-axes."""
+    stretch: complex = 0j
+    """`s`. The half-axes are `r (1 ± |s|)`, and the longer lies at half the angle of `s`."""
 
-    def distance_px(self, other: "Circle") -> float:
-        """The widest gap between the two."""
-        return math.dist(self.center_px, other.center_px) + abs(self.radius_px - other.radius_px)
+    def to_pixel(self, x: Values, y: Values) -> XY:
+        (cx, cy), r, s = self.center_px, self.radius_px, self.radius_px * self.stretch
+        return cx + (r + s.real) * x + s.imag * y, cy + s.imag * x + (r - s.real) * y
+
+    def from_pixel(self, x_px: Values, y_px: Values) -> XY:
+        (cx, cy), s = self.center_px, self.stretch
+        inverse = Ellipse((0, 0), 1 / (self.radius_px * (1 - abs(s) ** 2)), -s)
+        return inverse.to_pixel(x_px - cx, y_px - cy)
+
+    def stretched(self, stretch: complex) -> "Ellipse":
+        """Where this one's map takes an ellipse of radius 1 and that stretch."""
+        gain = 1 + self.stretch.conjugate() * stretch
+        return Ellipse(self.center_px, self.radius_px * abs(gain), (self.stretch + stretch) / gain)
+
+    def stretch_to(self, stretch: complex) -> complex:
+        """The argument of `stretched` that results in this stretch."""
+        return (stretch - self.stretch) / (1 - self.stretch.conjugate() * stretch)
+
+    def distance_px(self, other: "Ellipse") -> float:
+        """At most this far apart anywhere."""
+        shape_px = abs(self.radius_px * self.stretch - other.radius_px * other.stretch)
+        size_px = abs(self.radius_px - other.radius_px)
+        return math.dist(self.center_px, other.center_px) + size_px + shape_px
 
 
 @dataclass(frozen=True)
 class ScopePose:
     """Where the lens frame lies in a raw image."""
 
-    boundary: Circle
+    boundary: Ellipse
+    """The frame's unit circle, which only pixels that are not square stretch."""
     notch_angle_rad: float
+
+    @classmethod
+    def from_outline(cls, outline: Ellipse, angle_rad: float, pixel_stretch: float) -> Self:
+        """The inverse of `outline`. The notch lies at `angle_rad` of the outline's unit circle."""
+        stop = Ellipse((0, 0), 1, pixel_stretch).stretch_to(outline.stretch)
+        gain = 1 + pixel_stretch * stop
+        boundary = Ellipse(outline.center_px, outline.radius_px / abs(gain), pixel_stretch)
+        return cls(boundary, angle_rad + cmath.phase(gain))
 
     @property
     def roll_rad(self) -> float:
@@ -109,20 +147,22 @@ class ScopePose:
         return math.remainder(self.notch_angle_rad - NOTCH_UP_RAD, math.tau)
 
     def field_to_pixel(self, x_radii: Values, y_radii: Values) -> XY:
-        (cx, cy), radius = self.boundary.center_px, self.boundary.radius_px
-        x, y = rotate(x_radii, y_radii, self.notch_angle_rad)
-        return cx + radius * x, cy + radius * y
+        return self.boundary.to_pixel(*rotate(x_radii, y_radii, self.notch_angle_rad))
 
     def pixel_to_field(self, x_px: Values, y_px: Values) -> XY:
-        (cx, cy), radius = self.boundary.center_px, self.boundary.radius_px
-        return rotate((x_px - cx) / radius, (y_px - cy) / radius, -self.notch_angle_rad)
+        return rotate(*self.boundary.from_pixel(x_px, y_px), -self.notch_angle_rad)
 
-    def turned(self, lens: Lens, angle_rad: float) -> "ScopePose":
+    def outline(self, lens: Lens) -> Ellipse:
+        """Where the edge of the field stop lies."""
+        turn = cmath.rect(1, 2 * self.notch_angle_rad)
+        return self.boundary.stretched(complex(*lens.stop_stretch) * turn)
+
+    def turned(self, q_radii: tuple[float, float] | None, angle_rad: float) -> "ScopePose":
         """The pose after the scope turns: boundary, notch and principal point all orbit Q."""
-        qx, qy = self.field_to_pixel(*lens.rotation_center_radii)
-        cx, cy = self.boundary.center_px
-        dx, dy = rotate(cx - qx, cy - qy, angle_rad)
-        boundary = Circle((qx + dx, qy + dy), self.boundary.radius_px)
+        qx, qy = rotate(*q_radii, self.notch_angle_rad) if q_radii else (0, 0)
+        dx, dy = rotate(qx, qy, angle_rad)
+        center_px = self.boundary.to_pixel(qx - dx, qy - dy)
+        boundary = Ellipse(center_px, self.boundary.radius_px, self.boundary.stretch)
         return ScopePose(boundary, self.notch_angle_rad + angle_rad)
 
 
@@ -152,13 +192,3 @@ class Pinhole:
     def lens_rays(self) -> XY:
         """The same rays in the 3-D lens frame."""
         return rotate(*self.rays(), -NOTCH_UP_RAD)
-
-
-def inside_notch(notch: Notch, x_radii: Values, y_radii: Values) -> Values:
-    """Signed distance in radii to the notch's flanks, positive between them.
-
-    The flanks run on into the field, so this describes the field stop only near the notch.
-    """
-    half_width_rad, tip = math.radians(notch.half_width_deg), 1 + notch.height_radii
-    spread, rise = math.sin(half_width_rad), tip - math.cos(half_width_rad)
-    return ((tip - x_radii) * spread - abs(y_radii) * rise) / math.hypot(spread, rise)

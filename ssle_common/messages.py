@@ -65,7 +65,8 @@ def camera_info_message(
     header: Header,
     shape: tuple[int, ...],
     K: np.ndarray | None,
-    rational_polynomial: np.ndarray | None = None,
+    distortion_model: str = "plumb_bob",
+    D: np.ndarray | None = None,
 ) -> CameraInfo:
     """For an image of this shape. With no `K`, the zeros tell tools that it is uncalibrated."""
     message = CameraInfo(header=header, height=shape[0], width=shape[1])
@@ -73,11 +74,8 @@ def camera_info_message(
         return message
     message.k[:], message.r[::4] = K.ravel(), 1
     message.p.reshape(3, 4)[:, :3] = K
-    if rational_polynomial is None:
-        message.distortion_model, distortion = "plumb_bob", np.zeros(5)
-    else:
-        message.distortion_model, distortion = "rational_polynomial", rational_polynomial
-    message.d.frombytes(distortion.tobytes())
+    message.distortion_model = distortion_model
+    message.d.frombytes((np.zeros(5) if D is None else D).tobytes())
     return message
 
 

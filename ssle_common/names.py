@@ -1,10 +1,15 @@
 """The names that more than one module must agree on."""
 
+import re
+
+from ssle_common.errors import InputError
+
 NAMESPACE = "/ssle"
 
 RAW_IMAGE_TOPIC = "camera/image_raw"
 TRUE_DEPTH_TOPIC = "camera/true_depth"
 RECTIFIED_TOPIC = "rectified/image_rect"
+ROLL_TOPIC = "scope/joint_states"
 DEPTH_TOPIC = "depth/image_rect"
 POINTS_TOPIC = "points"
 DIAGNOSTICS_TOPIC = "/diagnostics"
@@ -14,3 +19,10 @@ SCOPE_LINK = "ssle_scope_link"
 SCOPE_FRAME = "ssle_scope_optical_frame"
 CAMERA_FRAME = "ssle_camera_optical_frame"
 ROLL_JOINT = "ssle_scope_roll_joint"
+
+
+def absolute_topic(name: str) -> str:
+    """A topic that a user typed, with or without its first slash. Raises `InputError`."""
+    if not re.fullmatch(r"/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", name, re.ASCII):
+        raise InputError(f"{name!r} is not a ROS topic name")
+    return "/" + name.lstrip("/")

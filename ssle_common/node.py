@@ -19,15 +19,16 @@ from rclpy.node import Node
 from rclpy.publisher import Publisher
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import Image, JointState
 
+from ssle_common.encoder import EncoderLog
 from ssle_common.environment import dds_environment
 from ssle_common.errors import InputError, WorkError, exit_status
-from ssle_common.frames import decode_message
+from ssle_common.frames import AngleTopic, decode_message
 from ssle_common.geometry import RECTIFIED_SIZE_PX
 from ssle_common.health import Health, Level
-from ssle_common.messages import status_message
-from ssle_common.names import DIAGNOSTICS_TOPIC, NAMESPACE
+from ssle_common.messages import stamp_ns, status_message
+from ssle_common.names import DIAGNOSTICS_TOPIC, NAMESPACE, ROLL_TOPIC, absolute_topic
 
 Value = TypeVar("Value", bool, int, float, str)
 FrameHandler = Callable[[np.ndarray, Image], str | None]
@@ -134,6 +135,20 @@ class FrameInput:
             self._handler(np.zeros((RECTIFIED_SIZE_PX, RECTIFIED_SIZE_PX), np.uint8), message)
         latency_s = (time.time_ns() - info["source_timestamp"]) / 1e9
         self._node.health.record(latency_s, problem, dropped)
+
+
+def encoder_input(node: SsleNode, topic: AngleTopic) -> EncoderLog:
+    """A log that fills from the topic. Best effort matches any publisher."""
+    log, name = EncoderLog(topic.joint, keep=2000), absolute_topic(topic.name)
+    if name == f"{NAMESPACE}/{ROLL_TOPIC}":
+        raise InputError(f"{name} is the tracker's own output, not an encoder")
+
+    def on_sample(message: JointState) -> None:
+        log.add(message, stamp_ns(message.header) or node.get_clock().now().nanoseconds)
+
+    qos = QoSProfile(depth=50, reliability=ReliabilityPolicy.BEST_EFFORT)
+    node.create_subscription(JointState, name, on_sample, qos)
+    return log
 
 
 def start_ros(arguments: list[str]) -> None:

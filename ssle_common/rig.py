@@ -1,67 +1,21 @@
-"""The rig: lens descriptor, projector and mask, and the YAML file that holds them."""
+"""The rig file: a lens descriptor and its head, and for depth the projector and its mask."""
 
 import math
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 from pydantic.dataclasses import dataclass
 
 from ssle_common.errors import InputError
 from ssle_common.files import write_file
+from ssle_common.lens import CHECKED, Head, Lens, Number, Xi
 from ssle_common.resources import resource
 from ssle_common.yaml_files import read_yaml
 
-_CHECKED = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-
-def _no_boolean(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("should be a number")
-    return value
-
-
-Number = Annotated[float, BeforeValidator(_no_boolean)]
-Offset = Annotated[Number, Field(ge=-0.5, le=0.5)]
-Xi = Annotated[Number, Field(ge=-2.0, le=0.2)]
-
-
-@dataclass(frozen=True, config=_CHECKED)
-class Notch:
-    """The outward triangle on the field stop."""
-
-    height_radii: Annotated[Number, Field(ge=0.01, le=0.1)] = 0.045
-    """From the boundary to the tip."""
-    half_width_deg: Annotated[Number, Field(ge=0.5, le=8.0)] = 2.5
-    """At the boundary, seen from its centre."""
-
-
-@dataclass(frozen=True, config=_CHECKED, kw_only=True)
-class Lens:
-    """The lens descriptor. In the lens frame it holds for any camera head, zoom and rotation."""
-
-    focal_length_radii: Annotated[Number, Field(ge=0.5, le=10.0)]
-    division_xi: Xi
-    """Distortion in the division model; negative is barrel."""
-    principal_point_radii: tuple[Offset, Offset]
-    rotation_center_radii: tuple[Offset, Offset] = (0.0, 0.0)
-    """Q: the point that stays on one pixel while the scope turns."""
-    view_angle_deg: Annotated[Number, Field(ge=-90.0, le=90.0)] = 0.0
-    """Between the shaft and the optical axis; positive looks away from the notch."""
-    notch: Notch
-
-    def __post_init__(self) -> None:
-        if self.division_xi * self.rim_distance**2 < -0.75:
-            raise ValueError("division_xi is too strong for focal_length_radii: the rim has no ray")
-
-    @property
-    def rim_distance(self) -> float:
-        """The largest distorted, normalised distance of the boundary from the optical axis."""
-        return (1 + math.hypot(*self.principal_point_radii)) / self.focal_length_radii
-
-
-@dataclass(frozen=True, config=_CHECKED)
+@dataclass(frozen=True, config=CHECKED)
 class Projector:
     """The stripe projector, placed in the 3-D lens frame."""
 
@@ -72,12 +26,8 @@ class Projector:
     lit_radius: Annotated[Number, Field(gt=0.0, le=2.0)]
     """Of the lit disc, in mask coordinates."""
 
-    def __post_init__(self) -> None:
-        if not 0.0005 <= math.hypot(*self.position_m) <= 0.1:
-            raise ValueError("position_m must be 0.0005 to 0.1 from the lens, in metres")
 
-
-@dataclass(frozen=True, config=_CHECKED)
+@dataclass(frozen=True, config=CHECKED)
 class Mask:
     """Binary stripes: bright where `sin(2π (m_y / period + phase_periods)) > 0`."""
 
@@ -85,45 +35,75 @@ class Mask:
     phase_periods: Number = 0.0
 
 
-@dataclass(frozen=True, config=_CHECKED, kw_only=True)
-class Rig:
-    """Everything that turns a frame into metres."""
+@dataclass(frozen=True, config=CHECKED, kw_only=True)
+class Optics:
+    """Everything that turns a pixel into a ray: the rig file of a scope with no projector."""
 
     format_version: Literal[1]
     lens: Lens
+    head: Head = Head()
+
+
+@dataclass(frozen=True, config=CHECKED, kw_only=True)
+class Rig(Optics):
+    """Everything that turns a frame into metres."""
+
     projector: Projector
     mask: Mask
     working_range_m: tuple[Number, Number]
     """The nearest and the farthest depth that is reported."""
 
     def __post_init__(self) -> None:
+        if not 0.0005 <= math.hypot(*self.projector.position_m) <= 0.1:
+            raise ValueError("projector.position_m must be 0.0005 to 0.1 from the lens, in metres")
         near_m, far_m = self.working_range_m
         if not 0.005 <= near_m < far_m <= 1.0:
             raise ValueError("working_range_m must be [near, far] within 0.005 to 1, in metres")
 
 
-_RIG = TypeAdapter(Rig)
+def load_optics(name: str | Path) -> Optics:
+    """Read any rig file, or the reference rig for `"reference"`. Raises `InputError`.
+
+    The result is a `Rig` if the file has a projector.
+    """
+    path = resource("config/reference_rig.yaml") if name == "reference" else Path(name)
+    return parse_optics(read_yaml(path), path)
 
 
 def load_rig(name: str | Path) -> Rig:
-    """Read a rig file, or the reference rig for `"reference"`. Raises `InputError`."""
-    path = resource("config/reference_rig.yaml") if name == "reference" else Path(name)
-    content = read_yaml(path)
+    """`load_optics`, for work that needs the projector."""
+    if not isinstance(rig := load_optics(name), Rig):
+        raise InputError(
+            f"{name}: holds a lens but no projector; calibrate with X_board and X_stripes pairs"
+        )
+    return rig
+
+
+def parse_optics(content: Any, source: Path) -> Optics:
+    """From what `optics_content` gives. Raises `InputError`, which names `source`."""
     if not isinstance(content, dict) or "format_version" not in content:
-        raise InputError(f"{path}: not a rig file: it has no format_version")
+        raise InputError(f"{source}: not a rig file: it has no format_version")
+    kind = Rig if content.keys() & {"projector", "mask", "working_range_m"} else Optics
     try:
-        return _RIG.validate_python(content)
+        return TypeAdapter(kind).validate_python(content)
     except ValidationError as error:
-        raise InputError(f"{path}: {_describe(error)}") from error
+        raise InputError(f"{source}: {describe(error)}") from error
 
 
-def save_rig(rig: Rig, path: Path) -> None:
-    """Write a file that `load_rig` reads back as an equal rig."""
-    content = _RIG.dump_python(rig, mode="json")
-    write_file(path, yaml.safe_dump(content, sort_keys=False, default_flow_style=None).encode())
+def optics_content(optics: Optics, brief: bool = False) -> dict:
+    """Plain dictionaries and lists. `brief` leaves out the defaults."""
+    adapter = TypeAdapter(type(optics))
+    return adapter.dump_python(optics, mode="json", exclude_none=True, exclude_defaults=brief)
 
 
-def _describe(error: ValidationError) -> str:
+def save_rig(optics: Optics, path: Path) -> None:
+    """Write a file that `load_optics` reads back as equal."""
+    text = yaml.safe_dump(optics_content(optics), sort_keys=False, default_flow_style=None)
+    write_file(path, text.encode())
+
+
+def describe(error: ValidationError) -> str:
+    """Every fault, in one line."""
     faults = []
     for fault in error.errors():
         unknown = fault["type"] == "unexpected_keyword_argument"

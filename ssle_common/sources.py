@@ -9,13 +9,22 @@ import cv2
 import numpy as np
 
 from ssle_common.errors import InputError
-from ssle_common.frames import Frame, FrameSource, decode_file, frame_name, natural_order
+from ssle_common.frames import (
+    AngleTopic,
+    Frame,
+    FrameSource,
+    decode_file,
+    frame_name,
+    natural_order,
+)
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".webp"}
 BAG_SUFFIXES = {".mcap", ".db3", ".zstd"}
 
 
-def open_source(path: Path | str, topic: str | None = None) -> FrameSource:
+def open_source(
+    path: Path | str, topic: str | None = None, angles: AngleTopic | None = None
+) -> FrameSource:
     """Open an input that has at least one frame, or raise `InputError`.
 
     `topic` chooses among a bag's image topics.
@@ -30,8 +39,8 @@ def open_source(path: Path | str, topic: str | None = None) -> FrameSource:
     if storage := [file for file in files if file.suffix.lower() in BAG_SUFFIXES]:
         from ssle_common.bags import open_bag  # Loading the message types takes a while.
 
-        return open_bag(path, storage, topic)
-    if topic:
+        return open_bag(path, storage, topic, angles)
+    if topic or angles:
         raise InputError(f"{path}: a topic was given, but this is not a rosbag")
     if images := [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]:
         frames = [Frame(file.name, partial(_read_image, file)) for file in images]

@@ -31,7 +31,7 @@ class Pipeline:
     """The stages that the tracker and depth nodes run, in one call."""
 
     def __init__(self, rig: Rig, model: Path | None = None, threads: int = 1) -> None:
-        self.tracker = Tracker(rig.lens.notch)
+        self.tracker = Tracker(rig)
         self.rectifier = Rectifier(rig.lens)
         self.estimator = DepthEstimator(rig, model, threads)
 
@@ -40,9 +40,11 @@ class Pipeline:
         self.tracker.reset()
         self.estimator.reset()
 
-    def measure(self, image: np.ndarray) -> Measurement:
-        """`image` is uint8 `(height, width)`. A frame with no depth says why in `depth.problem`."""
-        track = self.tracker.track(image)
+    def measure(
+        self, image: np.ndarray, stamp_ns: int | None = None, encoder_rad: float | None = None
+    ) -> Measurement:
+        """Takes what `Tracker.track` does. A frame with no depth says why in `depth.problem`."""
+        track = self.tracker.track(image, stamp_ns, encoder_rad)
         if track.pose is None:
             problem = f"{track.problem}, so no stripes can be decoded"
             return Measurement(track, DepthFrame.blind(self.estimator.camera, problem))

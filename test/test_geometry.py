@@ -7,9 +7,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ssle_calib_ros.rectify import Rectifier, rational_polynomial, raw_camera_matrix
+from ssle_calib_ros.raw_camera import raw_camera
+from ssle_calib_ros.rectify import Rectifier
 from ssle_common import geometry
-from ssle_common.geometry import Circle, ScopePose
+from ssle_common.geometry import Ellipse, ScopePose
 from ssle_common.links import roll_transforms, tip_transform
 from ssle_ros.sim.rigs import random_rig
 
@@ -19,7 +20,7 @@ in_field = st.tuples(st.floats(-0.7, 0.7), st.floats(-0.7, 0.7))
 
 
 def pose_at(angle_rad, radius_px=450.0):
-    return ScopePose(Circle((715.3, 544.8), radius_px), angle_rad)
+    return ScopePose(Ellipse((715.3, 544.8), radius_px), angle_rad)
 
 
 def rotation(transform):
@@ -57,16 +58,16 @@ def test_numpy_and_torch_share_the_projection(rig):
 @given(rigs, angles, angles)
 def test_the_principal_point_turns_about_q(rig, start, turn):
     before = pose_at(start)
-    after = before.turned(rig.lens, turn)
+    after = before.turned(rig.lens.rotation_center_radii, turn)
     q = complex(*before.field_to_pixel(*rig.lens.rotation_center_radii))
-    old, new = (complex(*raw_camera_matrix(rig.lens, pose)[:2, 2]) for pose in (before, after))
+    old, new = (complex(*raw_camera(rig.lens, pose).K[:2, 2]) for pose in (before, after))
     assert new - q == pytest.approx((old - q) * np.exp(1j * turn), abs=1e-8)
 
 
 @given(rigs, angles)
 def test_opencv_rectifies_with_our_camera_info(rig, angle):
     pose = pose_at(angle)
-    K, D = raw_camera_matrix(rig.lens, pose), rational_polynomial(rig.lens)
+    K, D = raw_camera(rig.lens, pose).K, raw_camera(rig.lens, pose).D
     # This is the call behind image_geometry and image_proc, on every 8th pixel.
     coarse = np.diag((1 / 8, 1 / 8, 1)) @ K
     mapped = cv2.initUndistortRectifyMap(K, D, np.eye(3), coarse, (180, 135), cv2.CV_32FC1)
@@ -78,7 +79,7 @@ def test_opencv_rectifies_with_our_camera_info(rig, angle):
 
 @pytest.mark.parametrize(("angle", "radius_px"), [(-math.pi / 2, 250), (0.7, 450), (3.5, 900)])
 def test_a_ray_keeps_its_rectified_pixel_at_any_turn_and_zoom(rig, angle, radius_px):
-    pose, rectifier = ScopePose(Circle((1000.3, 990.6), radius_px), angle), Rectifier(rig.lens)
+    pose, rectifier = ScopePose(Ellipse((1000.3, 990.6), radius_px), angle), Rectifier(rig.lens)
     # With the notch up, the lens frame's +x is the scope frame's -y.
     spot_x, spot_y = pose.field_to_pixel(*geometry.ray_to_field(rig.lens, 0.3, 0.2))
     y, x = np.indices((2000, 2000))

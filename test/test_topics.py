@@ -10,7 +10,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from ros_client import Run, client
 from sensor_msgs.msg import CameraInfo, Image, JointState, PointCloud2, Range
 
-from ssle_calib_ros.rectify import raw_camera_matrix
+from ssle_calib_ros.raw_camera import raw_camera
 from ssle_common.messages import stamp_ns
 from ssle_ros.sim.scope import SimulatedScope
 
@@ -47,7 +47,7 @@ def test_every_topic_answers_under_the_frames_stamp(ros, rig, turning):
     frame = turning[-1]
     out = dict(zip(TOPICS, ros.exchange(frame.image, *TOPICS), strict=True))
     raw_info, info, cloud = out["scope/camera_info"], out["depth/camera_info"], out["points"]
-    assert raw_info.k == pytest.approx(raw_camera_matrix(rig.lens, frame.pose).ravel(), abs=0.3)
+    assert raw_info.k == pytest.approx(raw_camera(rig.lens, frame.pose).K.ravel(), abs=0.3)
     assert (raw_info.distortion_model, len(raw_info.d), raw_info.width) == (
         "rational_polynomial",
         8,

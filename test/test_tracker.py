@@ -28,7 +28,7 @@ def white_light(notches_rad=(), size=(800, 600), center=CENTER, radius=RADIUS, b
 
 
 def test_a_turning_scope_is_followed_and_a_jump_costs_no_frame(rig, turning):
-    tracker = Tracker(rig.lens.notch)
+    tracker = Tracker(rig)
     for frame in turning:
         pose, true = tracker.track(frame.image).pose, frame.pose
         assert rim_error_px(pose.boundary, true.boundary.center_px, true.boundary.radius_px) < 0.2
@@ -39,7 +39,7 @@ def test_a_turning_scope_is_followed_and_a_jump_costs_no_frame(rig, turning):
 def test_other_rigs_are_found_with_no_prior(seed):
     rig = random_rig(np.random.default_rng(seed))
     frame = SimulatedScope(rig, seed, (720, 540)).frame()
-    track, true = Tracker(rig.lens.notch).track(frame.image), frame.pose
+    track, true = Tracker(rig).track(frame.image), frame.pose
     assert rim_error_px(track.boundary, true.boundary.center_px, true.boundary.radius_px) < 0.3
     assert angle_error_deg(track.notch_angle_rad, true.notch_angle_rad) < 0.05
 
@@ -99,9 +99,9 @@ def test_two_marks_are_no_notch():
 
 
 @pytest.mark.parametrize("size", [(1448, 1080), (1280, 720), (200, 150)])
-def test_a_squeezed_or_tiny_frame_gives_no_pose(turning, size):
+def test_a_squeezed_or_tiny_frame_gives_no_pose(rig, turning, size):
     image = cv2.resize(turning[0].image, size, interpolation=cv2.INTER_AREA)
-    assert Tracker().track(image).pose is None
+    assert Tracker(rig).track(image).pose is None
 
 
 @given(st.integers(0, 10**6))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ssle_calib_ros.rectify import raw_camera_matrix
+from ssle_calib_ros.raw_camera import raw_camera
 from ssle_common.bags import check_sqlite_path, image_bag_writer
 from ssle_common.errors import InputError
 from ssle_common.files import make_folder, write_file, write_image
@@ -57,7 +57,7 @@ def write_set(folder: Path, rig: Rig, frames: Iterable[SimulatedFrame], bag: str
 
 
 def _truth(rig: Rig, frame: SimulatedFrame) -> dict[str, Any]:
-    K = raw_camera_matrix(rig.lens, frame.pose)
+    K = raw_camera(rig.lens, frame.pose).K
     return {
         "center": frame.pose.boundary.center_px,
         "radius": frame.pose.boundary.radius_px,

@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 
 from ssle_common import geometry
-from ssle_common.geometry import XYZ
+from ssle_common.geometry import XYZ, Ellipse
+from ssle_common.lens import Lens
+from ssle_common.notch_shape import inside_stop
 from ssle_common.rig import Rig
 from ssle_ros.sim.draw import Draw
 from ssle_ros.sim.raycast import Hits, cast, dot, minus, scaled, unshadowed
@@ -102,7 +104,7 @@ def render(
     diffuse, specular = _reflectance(look, hits, (scene_x, scene_y, 1.0), light_m)
     irradiance = beam * clear * (look.focus_m / z) ** 2
 
-    inside = _field_stop(rig, look, x, y, off_center)
+    inside = _field_stop(rig.lens, look, x, y)
     radiance = _scatter(look, hits, irradiance * diffuse, irradiance * specular, pitch_radii)
     radiance = radiance / _field_mean(radiance, inside).clamp(min=1e-9) + look.haze_share
     radiance = radiance * inside * torch.exp(-look.vignetting * off_center**2)
@@ -118,9 +120,15 @@ def _step(distance: Tensor, blur: Tensor) -> Tensor:
     return 0.5 + 0.5 * torch.erf((distance / (blur * math.sqrt(2))).clamp(-4, 4))
 
 
-def _field_stop(rig: Rig, look: Look, x: Tensor, y: Tensor, off_center: Tensor) -> Tensor:
-    notch = geometry.inside_notch(rig.lens.notch, x, y).masked_fill(x < 0.9, -1)
-    return _step(torch.maximum(1 - off_center, notch), look.stop_blur_radii)
+def _field_stop(lens: Lens, look: Look, x: Tensor, y: Tensor) -> Tensor:
+    x, y = Ellipse((0, 0), 1, complex(*lens.stop_stretch)).from_pixel(x, y)
+    inside = 1 - torch.hypot(x, y)
+    for notch in lens.notches:
+        along, across = geometry.rotate(x, y, -math.radians(notch.angle_deg))
+        near = (along > 0.9) & (along < 1.2) & (across.abs() < 0.2)
+        points = torch.complex(along[near], across[near]).cpu().numpy()
+        inside[near] = inside[near].maximum(inside.new_tensor(inside_stop(notch, points)))
+    return _step(inside, look.stop_blur_radii)
 
 
 def _beam(rig: Rig, look: Look, point_m: XYZ) -> tuple[Tensor, Tensor]:

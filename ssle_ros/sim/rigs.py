@@ -5,8 +5,10 @@ import math
 import cv2
 import numpy as np
 
-from ssle_common.geometry import distort, rotate, undistort
-from ssle_common.rig import Lens, Mask, Notch, Projector, Rig
+from ssle_common.distortion import distort
+from ssle_common.geometry import rotate
+from ssle_common.lens import Lens, Notch
+from ssle_common.rig import Mask, Projector, Rig
 
 
 def random_rig(rng: np.random.Generator) -> Rig:
@@ -20,7 +22,7 @@ def random_rig(rng: np.random.Generator) -> Rig:
         notch=Notch(uniform(0.035, 0.06), uniform(2.0, 3.5)),
     )
     xi = uniform(-0.35, 0.0)
-    rim_ray = undistort(1 / lens.focal_length_radii, 0.0, lens.division_xi)
+    rim_ray = lens.distortion.undistort(1 / lens.focal_length_radii, 0.0)
     field_radius = distort(*rim_ray, xi)[0]
     period = 2 * field_radius / rng.triangular(18, 23, 34)
 

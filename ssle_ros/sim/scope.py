@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from ssle_common import geometry
-from ssle_common.geometry import DEPTH_SIZE_PX, Circle, Pinhole, ScopePose
+from ssle_common.geometry import DEPTH_SIZE_PX, Ellipse, Pinhole, ScopePose
 from ssle_common.rig import Rig
 from ssle_ros.sim.draw import Draw
 from ssle_ros.sim.raycast import cast
@@ -46,11 +46,12 @@ class SimulatedScope:
 
         uniform, side = np.random.default_rng(seed).uniform, min(size_px)
         x, y = (length / 2 + side * uniform(-0.01, 0.01) for length in size_px)
-        self._start = ScopePose(Circle((x, y), side * uniform(0.385, 0.445)), uniform(0, math.tau))
+        boundary = Ellipse((x, y), side * uniform(0.385, 0.445), rig.head.stretch)
+        self._start = ScopePose(boundary, uniform(0, math.tau))
 
     def frame(self, turn_rad: float = 0.0) -> SimulatedFrame:
         """The view after the scope has turned by this much from its start."""
-        pose = self._start.turned(self.rig.lens, turn_rad)
+        pose = self._start.turned(self.rig.lens.rotation_center_radii, turn_rad)
         (width, height), device = self.size_px, self._draw.device
         rows, columns = self._window(pose)
         x = torch.arange(columns.start, columns.stop, device=device)
@@ -74,7 +75,9 @@ class SimulatedScope:
 
     def _window(self, pose: ScopePose) -> tuple[slice, slice]:
         """The rows and columns that the field stop leaves open, in sizes that suit the FFT."""
-        reach_px = pose.boundary.radius_px * (1.02 + self.rig.lens.notch.height_radii)
+        outline = pose.outline(self.rig.lens)
+        height = max((notch.height_radii for notch in self.rig.lens.notches), default=0)
+        reach_px = outline.radius_px * (1.02 + height) * (1 + abs(outline.stretch))
         length = 32 * math.ceil(2 * reach_px / 32)
         starts = (round(center - length / 2) for center in pose.boundary.center_px)
         columns, rows = (

@@ -1,0 +1,126 @@
+"""Whether the mounted scope is the one that its descriptor describes, and is seated as it was.
+
+This is the patent's cascade. A scope that turns about another point than its Q is at fault. If its
+boundary has also changed shape, it is badly seated; if not, it is another lens. A changed shape
+needs no turn to show, and is reported at once.
+"""
+
+import math
+from collections import deque
+from enum import Enum
+
+from ssle_calib_ros.orbit import SAME_ZOOM, Orbit, Sighting, fit_orbit
+from ssle_calib_ros.rim import Rim
+from ssle_common.lens import Lens
+
+Q_TOLERANCE_RADII = 0.005
+# On the reference rig, 0.001 radii of error moves a surface at 100 mm by 1.5 mm.
+MAX_OUT_OF_ROUND_RADII = 0.001
+RESEATED_SHARE = 0.6
+"""Of that limit. A scope that hovers at it must not pass on every other frame."""
+KEYFRAMES = 24
+KEYFRAME_TURN_RAD = math.radians(7.5)
+KEYFRAME_SHIFT_RADII = 0.003
+MIN_KEYFRAMES, MIN_KEYFRAMES_WITHOUT_ANGLES = 4, 8
+MAX_RESIDUAL_RADII = 0.0015
+"""Centres further off any orbit have slipped in the coupler, and say nothing of the lens."""
+
+
+class Anomaly(Enum):
+    WRONG_LENS = "wrong lens"
+    BADLY_SEATED = "badly seated"
+
+
+def q_tolerance_radii(lens: Lens) -> float:
+    spread = lens.stddev.rotation_center_radii if lens.stddev else None
+    return max(Q_TOLERANCE_RADII, 3 * max(spread or (0,)))
+
+
+class Inspector:
+    """A verdict stands until frames show the opposite: a lost boundary does not clear it."""
+
+    def __init__(self, lens: Lens | None, pixel_stretch: float) -> None:
+        self._lens, self._pixel_stretch = lens, pixel_stretch
+        self._keyframes: deque[Sighting] = deque(maxlen=KEYFRAMES)
+        self._shape: Anomaly | None = None
+        self._shape_words = ""
+        self.orbit: Orbit | None = None
+        """Of the latest turn."""
+        self.turns_rightly: bool | None = None
+        """None until the scope has turned far enough to tell."""
+
+    @property
+    def anomaly(self) -> Anomaly | None:
+        return self._shape or (Anomaly.WRONG_LENS if self.turns_rightly is False else None)
+
+    @property
+    def words(self) -> str:
+        """What is wrong, and what to do about it."""
+        if self._shape:
+            return f"{self._shape.value}: {self._shape_words}"
+        return (
+            "wrong lens: the scope does not turn about the centre that its rig file gives; "
+            "load this scope's file, or mount the right scope and give it a quarter turn"
+        )
+
+    def lose_sight(self) -> None:
+        """Another scope may be mounted by the next frame."""
+        self._keyframes.clear()
+        self.orbit = None
+        if self.turns_rightly:
+            self.turns_rightly = None
+
+    def check_shape(self, rim: Rim) -> None:
+        """`rim` has been asked for the shape that the descriptor predicts."""
+        limit_px = MAX_OUT_OF_ROUND_RADII * rim.outline.radius_px
+        if rim.out_of_round_px < RESEATED_SHARE * limit_px:
+            self._shape = None
+        elif rim.out_of_round_px > limit_px + 3 * rim.stddev_px:
+            self._shape, self._shape_words = self._explain(rim, limit_px)
+
+    def check_turn(self, sighting: Sighting) -> None:
+        keyframes, radius_px = self._keyframes, sighting.boundary.radius_px
+        if keyframes and abs(keyframes[0].boundary.radius_px / radius_px - 1) > SAME_ZOOM:
+            keyframes.clear()
+        if keyframes and not _has_moved(keyframes[-1], sighting):
+            return
+        keyframes.append(sighting)
+        while (orbit := fit_orbit(keyframes)) and orbit.residual_radii > MAX_RESIDUAL_RADII:
+            keyframes.popleft()
+        angles = sum(keyframe.angle_rad is not None for keyframe in keyframes)
+        if orbit and (angles >= MIN_KEYFRAMES or len(keyframes) >= MIN_KEYFRAMES_WITHOUT_ANGLES):
+            self.orbit = orbit
+            self._judge(orbit)
+
+    def _judge(self, orbit: Orbit) -> None:
+        if not (self._lens and (q_radii := self._lens.rotation_center_radii)):
+            return
+        tolerance, distance = q_tolerance_radii(self._lens), orbit.distance_radii(q_radii)
+        if orbit.q_radii is not None and distance + orbit.error_radii < tolerance:
+            self.turns_rightly = True
+        elif distance - orbit.error_radii > tolerance and self.turns_rightly is not False:
+            # Over a short turn, a coupler that slides looks like another Q.
+            wary = fit_orbit(self._keyframes, drifting=True)
+            if wary and wary.distance_radii(q_radii) - wary.error_radii > tolerance:
+                self.turns_rightly = False
+
+    def _explain(self, rim: Rim, limit_px: float) -> tuple[Anomaly, str]:
+        stop_stretch = math.hypot(*self._lens.stop_stretch) if self._lens else 0
+        is_round = rim.shaped(self._pixel_stretch).out_of_round_px < limit_px
+        if is_round and stop_stretch > 2 * MAX_OUT_OF_ROUND_RADII:
+            return Anomaly.WRONG_LENS, "the boundary is round, but the rig file's is an ellipse"
+        words = "the boundary is out of round; take the scope off the head and seat it again"
+        stretch = rim.free_outline.stretch
+        if rim.shaped(stretch.real).out_of_round_px < limit_px:
+            aspect = (1 - stretch.real) / (1 + stretch.real)
+            words += (
+                f". If this camera's pixels are not square, set head.pixel_aspect: {aspect:.3f}"
+            )
+        return Anomaly.BADLY_SEATED, words
+
+
+def _has_moved(last: Sighting, now: Sighting) -> bool:
+    if last.angle_rad is not None and now.angle_rad is not None:
+        return abs(math.remainder(now.angle_rad - last.angle_rad, math.tau)) > KEYFRAME_TURN_RAD
+    shift_px = math.dist(last.boundary.center_px, now.boundary.center_px)
+    return shift_px > KEYFRAME_SHIFT_RADII * now.boundary.radius_px

@@ -1,0 +1,44 @@
+"""The options that several commands share."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from ssle_common.errors import InputError, WorkError
+
+if TYPE_CHECKING:
+    from ssle_common.frames import FrameSource
+
+Input = Annotated[
+    Path, Argument(metavar="INPUT", help="An image, a folder of images, a video or a rosbag.")
+]
+Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="Where to write.")]
+RigName = Annotated[str | None, Option("--rig", metavar="FILE", help="A rig file, or 'reference'.")]
+Topic = Annotated[str | None, Option(help="The image topic, in a bag that has several.")]
+Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="Picks the simulated scene.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
+AngleTopicName = Annotated[
+    str | None, Option(help="A JointState topic with the scope's roll, for where no notch shows.")
+]
+AngleJoint = Annotated[str, Option(help="Its joint, if it has several.", show_default=False)]
+
+
+def open_input(
+    path: Path, topic: str | None, angle_topic: str | None = None, angle_joint: str = ""
+) -> "FrameSource":
+    from ssle_common.frames import AngleTopic
+    from ssle_common.sources import open_source
+
+    if angle_joint and not angle_topic:
+        raise InputError("--angle-joint needs --angle-topic")
+    return open_source(path, topic, AngleTopic(angle_topic, angle_joint) if angle_topic else None)
+
+
+def need(extra: str, *modules: str) -> None:
+    for module in modules:
+        if find_spec(module) is None:
+            raise WorkError(
+                f"this command needs {module}: run `make setup`, or `pip install '.[{extra}]'`"
+            )
