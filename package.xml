@@ -6,7 +6,7 @@
   <maintainer email="maintainers@ssle-ros.example">The ssle_ros maintainers</maintainer>
   <license>Apache-2.0</license>
 
-  <!-- ONNX Runtime, rosbags, pydantic 2, typer and torch come from pip: see setup.py. -->
+  <!-- ONNX Runtime, rosbags, pydantic 2, typer, Pillow, zxing-cpp and torch come from pip: see setup.py. -->
   <exec_depend>builtin_interfaces</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
@@ -14,6 +14,7 @@
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-opencv</exec_depend>
+  <exec_depend>python3-scipy</exec_depend>
   <exec_depend>python3-tqdm</exec_depend>
   <exec_depend>python3-yaml</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>

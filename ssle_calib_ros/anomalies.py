@@ -9,7 +9,7 @@ import math
 from collections import deque
 from enum import Enum
 
-from ssle_calib_ros.orbit import SAME_ZOOM, Orbit, Sighting, fit_orbit
+from ssle_calib_ros.orbit import SAME_ZOOM, Orbit, Sighting, fit_orbit, steady_orbit
 from ssle_calib_ros.rim import Rim
 from ssle_common.lens import Lens
 
@@ -19,11 +19,7 @@ MAX_OUT_OF_ROUND_RADII = 0.001
 RESEATED_SHARE = 0.6
 """Of that limit. A scope that hovers at it must not pass on every other frame."""
 KEYFRAMES = 24
-KEYFRAME_TURN_RAD = math.radians(7.5)
-KEYFRAME_SHIFT_RADII = 0.003
 MIN_KEYFRAMES, MIN_KEYFRAMES_WITHOUT_ANGLES = 4, 8
-MAX_RESIDUAL_RADII = 0.0015
-"""Centres further off any orbit have slipped in the coupler, and say nothing of the lens."""
 
 
 class Anomaly(Enum):
@@ -82,11 +78,10 @@ class Inspector:
         keyframes, radius_px = self._keyframes, sighting.boundary.radius_px
         if keyframes and abs(keyframes[0].boundary.radius_px / radius_px - 1) > SAME_ZOOM:
             keyframes.clear()
-        if keyframes and not _has_moved(keyframes[-1], sighting):
+        if keyframes and not sighting.differs(keyframes[-1]):
             return
         keyframes.append(sighting)
-        while (orbit := fit_orbit(keyframes)) and orbit.residual_radii > MAX_RESIDUAL_RADII:
-            keyframes.popleft()
+        orbit = steady_orbit(keyframes)
         angles = sum(keyframe.angle_rad is not None for keyframe in keyframes)
         if orbit and (angles >= MIN_KEYFRAMES or len(keyframes) >= MIN_KEYFRAMES_WITHOUT_ANGLES):
             self.orbit = orbit
@@ -117,10 +112,3 @@ class Inspector:
                 f". If this camera's pixels are not square, set head.pixel_aspect: {aspect:.3f}"
             )
         return Anomaly.BADLY_SEATED, words
-
-
-def _has_moved(last: Sighting, now: Sighting) -> bool:
-    if last.angle_rad is not None and now.angle_rad is not None:
-        return abs(math.remainder(now.angle_rad - last.angle_rad, math.tau)) > KEYFRAME_TURN_RAD
-    shift_px = math.dist(last.boundary.center_px, now.boundary.center_px)
-    return shift_px > KEYFRAME_SHIFT_RADII * now.boundary.radius_px

@@ -20,6 +20,8 @@ MIN_FILL = 0.25
 MIN_CORRELATION, MIN_DIM_CORRELATION = 0.7, 0.85
 MIN_SYMMETRY = 0.85
 MAX_GLOW = 2.0
+LEARNT_SLACK_RADII = 0.003
+"""Gamma and sharpening move the flanks of a learnt outline by up to this."""
 LIGHTING_DEGREES = (4, 6)
 """Of the scene behind the notch: usually, and where stripes cross it."""
 PRECISE_RAD = 0.0004
@@ -123,14 +125,14 @@ def _fit(
     for degree in LIGHTING_DEGREES:
         if (fit := _settle(image, rim, notch, mark_rad, blur_radii, degree)) is None:
             break
-        if fit.flank_error_radii < 0.7 * blur_radii:
+        if fit.flank_error_radii < max(0.7 * blur_radii, LEARNT_SLACK_RADII * bool(notch.outline)):
             best = min(best or fit, fit, key=lambda fit: fit.stddev_rad)
             if best.stddev_rad < PRECISE_RAD:
                 break
-    if best or not any_shape:
+    if best or notch.outline or not any_shape:
         return best
-    # A notch of another shape, such as a cusp, leaves the exact template no flank to hold on to.
-    # A soft one still finds its middle.
+    # A triangle may stand for any notch. A cusp leaves its exact template no flank to hold on to,
+    # but a soft one still finds the middle.
     return _settle(image, rim, notch, mark_rad, notch.height_radii / 5, degree=1)
 
 

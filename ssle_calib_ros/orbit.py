@@ -1,6 +1,7 @@
 """The centre of rotation, Q, from the way the boundary's centre orbits it."""
 
 import math
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,6 +15,9 @@ PLAY_RADII = 0.0005
 """How far the centre is taken to wander off its orbit, at the least. It does not average out."""
 UNSEEN_PLAY_RADII = 0.002
 """The same, where no angle is to spare to show it."""
+NEW_TURN_RAD, NEW_SHIFT_RADII = math.radians(7.5), 0.003
+MAX_RESIDUAL_RADII = 0.0015
+"""Centres further off any orbit have slipped in the coupler, and say nothing of the lens."""
 MAX_ERROR_RADII = 0.02
 """About the size of Q itself, so a looser estimate says nothing."""
 
@@ -23,6 +27,13 @@ class Sighting:
     boundary: Ellipse
     """As `ScopePose.boundary`."""
     angle_rad: float | None
+
+    def differs(self, other: "Sighting") -> bool:
+        """Enough to add to an orbit."""
+        if self.angle_rad is not None and other.angle_rad is not None:
+            return abs(math.remainder(self.angle_rad - other.angle_rad, math.tau)) > NEW_TURN_RAD
+        shift_px = math.dist(self.boundary.center_px, other.boundary.center_px)
+        return shift_px > NEW_SHIFT_RADII * self.boundary.radius_px
 
 
 @dataclass(frozen=True)
@@ -56,11 +67,23 @@ def commonest_zoom(sightings: Sequence[Sighting]) -> list[int]:
     return np.flatnonzero((radii >= smallest) & (radii < smallest * (1 + SAME_ZOOM))).tolist()
 
 
+def steady_orbit(sightings: deque[Sighting]) -> Orbit | None:
+    """The orbit since the coupler last slipped. The sightings before that are removed."""
+    while (orbit := _best_orbit(sightings, False)) and orbit.residual_radii > MAX_RESIDUAL_RADII:
+        sightings.popleft()
+    return orbit if orbit and orbit.error_radii < MAX_ERROR_RADII else None
+
+
 def fit_orbit(sightings: Sequence[Sighting], drifting: bool = False) -> Orbit | None:
     """From two frames with angles or from three centres, all of one zoom. None if they are alike.
 
     `drifting` allows for a coupler that slides in step with the turn, for sightings in order.
     """
+    orbit = _best_orbit(sightings, drifting)
+    return orbit if orbit and orbit.error_radii < MAX_ERROR_RADII else None
+
+
+def _best_orbit(sightings: Sequence[Sighting], drifting: bool) -> Orbit | None:
     if len(sightings) < 2:
         return None
     frame = sightings[-1].boundary
@@ -71,8 +94,7 @@ def fit_orbit(sightings: Sequence[Sighting], drifting: bool = False) -> Orbit | 
     orbits = [_from_angles(frame, centers[known], angles[known], drifting)]
     if not known.all():
         orbits.append(_from_centers(frame, centers, angles))
-    usable = [orbit for orbit in orbits if orbit and orbit.error_radii < MAX_ERROR_RADII]
-    return min(usable, key=lambda orbit: orbit.error_radii, default=None)
+    return min(filter(None, orbits), key=lambda orbit: orbit.error_radii, default=None)
 
 
 def _from_angles(

@@ -53,6 +53,7 @@ class Tracker:
     def __init__(self, optics: Optics | None = None) -> None:
         self._optics, self._lens = optics, optics.lens if optics else None
         self._pixel_stretch = optics.head.stretch if optics else 0.0
+        self._stop_stretch = complex(*optics.lens.stop_stretch) if optics else 0j
         self.reset()
 
     def reset(self) -> None:
@@ -124,12 +125,12 @@ class Tracker:
         return Finding(rim, found.notch)
 
     def _expected_stretch(self, outline: Ellipse, angle_rad: float | None) -> complex | None:
-        if not (self._lens and any(self._lens.stop_stretch)):
+        if not self._stop_stretch:
             return self._pixel_stretch
         return (
             None
             if angle_rad is None
-            else self._pose(outline, angle_rad).outline(self._lens).stretch
+            else self._pose(outline, angle_rad).outline(self._stop_stretch).stretch
         )
 
     def _angle(self, found: Finding, encoder_rad: float | None) -> tuple[float, float, str] | None:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from ssle_cli import lens_app
 from ssle_cli.options import (
     AngleJoint,
     AngleTopicName,
@@ -16,6 +17,7 @@ from ssle_cli.options import (
     RigName,
     Seed,
     Topic,
+    metres,
     need,
     open_input,
 )
@@ -29,6 +31,24 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+app.add_typer(lens_app.app, name="lens")
+
+
+class Pattern(StrEnum):
+    chessboard = "chessboard"
+    charuco = "charuco"
+    dots = "dots"
+    asymmetric_dots = "asymmetric-dots"
+
+
+class Model(StrEnum):
+    auto = "auto"
+    division = "division"
+    brown = "brown"
+    rational = "rational"
+    fisheye = "fisheye"
 
 
 class Storage(StrEnum):
@@ -106,6 +126,63 @@ def depth(
 
 
 @app.command()
+def calibrate(
+    board: Annotated[
+        str, Option(metavar="CxR", help="Inner corners or dots: those in a row, then the rows.")
+    ],
+    square_mm: Annotated[
+        float, Option(help="Between corners or dots. In an asymmetric grid, between its rows.")
+    ],
+    input_path: Annotated[
+        Path | None,
+        Argument(metavar="INPUT", help="Images, a video, a rosbag, or 'topic' for live."),
+    ] = None,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="FILE", help="The rig file to write.")
+    ] = Path("rig.yaml"),
+    pattern: Annotated[Pattern | None, Option(help="Default: whichever is found.")] = None,
+    dictionary: Annotated[str, Option(help="Of a ChArUco board's markers.")] = "4X4_250",
+    marker_mm: Annotated[float | None, Option(help="Their side. Default: 3/4 square.")] = None,
+    model: Annotated[Model, Option(help="Of the lens's distortion.")] = Model.auto,
+    projector: Annotated[
+        bool | None,
+        Option(help="Calibrate it too. Default: if images are named X_board and X_stripes."),
+    ] = None,
+    range_mm: Annotated[
+        tuple[float, float] | None,
+        Option(metavar="NEAR FAR", help="The working range. Default: around the boards."),
+    ] = None,
+    view_angle_deg: Annotated[float, Option(min=-90, max=90, help="30 for a 30° scope.")] = 0,
+    fixed: Annotated[bool, Option("--fixed", help="The scope never turns on its head.")] = False,
+    topic: Topic = None,
+    angle_topic: AngleTopicName = None,
+    angle_joint: AngleJoint = "",
+    page: Annotated[
+        Path | None, Option("--print", metavar="FILE", help="Only write the board, as PDF or PNG.")
+    ] = None,
+) -> None:
+    """Calibrate the lens, and the projector, from images of a board."""
+    from ssle_calib_ros.calibration.board import Board, parse_size
+
+    share = marker_mm / square_mm if marker_mm is not None and square_mm else 0.75
+    kind = pattern or (Pattern.chessboard if marker_mm is None else Pattern.charuco)
+    given = Board(*parse_size(board), square_mm / 1000, kind.value, dictionary, share)
+    if page and not input_path:
+        from ssle_calib_ros.calibration.printing import print_board
+
+        return print_board(given, page)
+    if page or not input_path:
+        raise InputError("give either INPUT to calibrate from, or --print FILE for a board")
+    if fixed and angle_topic:
+        raise InputError("--fixed says that the scope does not turn, so it takes no --angle-topic")
+    from ssle_cli.calibrate import Job, run_calibration
+
+    boards = list(given.variants(any_pattern=kind is Pattern.chessboard and not pattern))
+    job = Job(boards, output, model.value, fixed, projector, metres(range_mm), view_angle_deg)
+    return run_calibration(open_input(input_path, topic, angle_topic, angle_joint, True), job)
+
+
+@app.command()
 def simulate(
     output: Output,
     frames: Annotated[int, Option(min=1, max=100_000, help="How many.")] = 8,
@@ -129,12 +206,20 @@ def simulate(
         Option(metavar="NEAR FAR", help="Where the scene lies. Default: the working range."),
     ] = None,
     device: Annotated[str, Option(help="A torch device, such as 'cuda'.")] = "cpu",
+    board: Annotated[
+        str | None, Option(metavar="CxR", help="Show a chessboard instead, in --frames pairs.")
+    ] = None,
+    square_mm: Annotated[float, Option(help="Of that board.")] = 5.0,
 ) -> None:
     """Write simulated frames, their exact truth and their rig file."""
     need("sim", "torch")
+    from ssle_calib_ros.calibration.board import Board, parse_size
     from ssle_cli.simulate import write_simulation
 
-    write_simulation(output, frames, rig, seed, bag, turn_deg, size, range_mm, device)
+    shown = Board(*parse_size(board), square_mm / 1000) if board else None
+    write_simulation(
+        output, frames, rig, seed, bag, turn_deg, size, metres(range_mm), device, shown
+    )
 
 
 @app.command()

@@ -4,16 +4,16 @@ import cmath
 import json
 import math
 import os
-import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
 from ssle_calib_ros.orbit import Orbit
+from ssle_calib_ros.raw_camera import raw_camera
 from ssle_calib_ros.tracker import Track, Tracker
-from ssle_common.errors import InputError, exit_status
+from ssle_cli.progress import readable_frames, say
+from ssle_common.errors import InputError
 from ssle_common.files import make_folder, write_file, write_image, write_ply
 from ssle_common.frames import Frame, FrameSource
 from ssle_common.names import SCOPE_FRAME
@@ -22,13 +22,15 @@ from ssle_ros.depth.carrier import load_depth_rig
 
 
 def track_frames(source: FrameSource, rig_name: str | None, as_json: bool) -> None:
-    tracker = Tracker(load_optics(rig_name) if rig_name else None)
-    for frame, image in _readable_frames(source):
+    optics = load_optics(rig_name) if rig_name else None
+    tracker = Tracker(optics)
+    for frame, image in readable_frames(source):
         if not source.is_sequence:
             tracker.reset()
         track = tracker.track(image, frame.stamp_ns, frame.encoder_rad)
-        orbit = tracker.inspector.orbit
-        tqdm.write(_track_json(frame, track, orbit) if as_json else _track_text(frame, track))
+        orbit, pose = tracker.inspector.orbit, track.pose or track.coasted_pose
+        K = raw_camera(optics.lens, pose).K if optics and pose else None
+        tqdm.write(_track_json(frame, track, orbit, K) if as_json else _track_text(frame, track))
 
 
 def measure_frames(source: FrameSource, rig_name: str, output: Path) -> None:
@@ -40,7 +42,7 @@ def measure_frames(source: FrameSource, rig_name: str, output: Path) -> None:
     pipeline = Pipeline(rig, threads=min(4, os.cpu_count() or 1))
     camera = pipeline.estimator.camera
     frames = measured = 0
-    for frame, image in _readable_frames(source):
+    for frame, image in readable_frames(source):
         if not frames:
             make_folder(output)
             intrinsics = {"frame": SCOPE_FRAME, "size_px": camera.size_px, "K": camera.K.tolist()}
@@ -53,29 +55,12 @@ def measure_frames(source: FrameSource, rig_name: str, output: Path) -> None:
         write_image(output / f"{stem}_depth.tiff", depth.depth_m)
         write_image(output / f"{stem}_preview.png", depth.preview(rig.working_range_m))
         if depth.problem:
-            tqdm.write(f"{frame.name}: no points: {depth.problem}", sys.stderr)
+            say(f"{frame.name}: no points: {depth.problem}")
         elif depth.too_near:
             note = "a surface is nearer than the working range, and its stripes give no points"
-            tqdm.write(f"{frame.name}: {note}", sys.stderr)
+            say(f"{frame.name}: {note}")
         frames, measured = frames + 1, measured + bool((depth.depth_m > 0).any())
-    print(f"{output}: {measured} of {frames} frames have points", file=sys.stderr)
-
-
-def _readable_frames(source: FrameSource) -> Iterator[tuple[Frame, np.ndarray]]:
-    """Report each unreadable frame and go on; after the last frame, exit with its status."""
-    status = seen = 0
-    for frame in tqdm(source.frames(), total=source.count, unit="frame", delay=1, disable=None):
-        seen += 1
-        try:
-            image = frame.load()
-        except InputError as error:
-            status = exit_status(error)
-        else:
-            yield frame, image
-    if source.count and seen < source.count:
-        print(f"{source.path}: ends after {seen} of {source.count} frames", file=sys.stderr)
-    if status:
-        sys.exit(status)
+    say(f"{output}: {measured} of {frames} frames have points")
 
 
 def _check_names(source: FrameSource, output: Path) -> None:
@@ -93,7 +78,7 @@ def _check_names(source: FrameSource, output: Path) -> None:
             )
 
 
-def _track_json(frame: Frame, track: Track, orbit: Orbit | None) -> str:
+def _track_json(frame: Frame, track: Track, orbit: Orbit | None, K: np.ndarray | None) -> str:
     def rounded(*values: float) -> list[float]:
         return [round(value, 4) for value in values]
 
@@ -117,6 +102,8 @@ def _track_json(frame: Frame, track: Track, orbit: Orbit | None) -> str:
             "ellipse": ellipse,
             "rotation_center": rounded(*orbit.pivot_px) if orbit else None,
             "anomaly": track.anomaly.value if track.anomaly else None,
+            "focal_px": None if K is None else round(float(K[0, 0] + K[1, 1]) / 2, 4),
+            "principal_point": None if K is None else rounded(*K[:2, 2].tolist()),
         }
     )
 

@@ -14,9 +14,13 @@ if TYPE_CHECKING:
 Input = Annotated[
     Path, Argument(metavar="INPUT", help="An image, a folder of images, a video or a rosbag.")
 ]
+LiveInput = Annotated[
+    Path,
+    Argument(metavar="INPUT", help="A folder of images, a video, a rosbag, or 'topic' for live."),
+]
 Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="Where to write.")]
 RigName = Annotated[str | None, Option("--rig", metavar="FILE", help="A rig file, or 'reference'.")]
-Topic = Annotated[str | None, Option(help="The image topic, in a bag that has several.")]
+Topic = Annotated[str | None, Option(help="The image topic: live, or in a bag with several.")]
 Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="Picks the simulated scene.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 AngleTopicName = Annotated[
@@ -26,14 +30,30 @@ AngleJoint = Annotated[str, Option(help="Its joint, if it has several.", show_de
 
 
 def open_input(
-    path: Path, topic: str | None, angle_topic: str | None = None, angle_joint: str = ""
+    path: Path,
+    topic: str | None,
+    angle_topic: str | None,
+    angle_joint: str,
+    may_be_live: bool = False,
 ) -> "FrameSource":
-    from ssle_common.frames import AngleTopic
+    from ssle_common.frames import AngleTopic, FrameSource
     from ssle_common.sources import open_source
 
     if angle_joint and not angle_topic:
         raise InputError("--angle-joint needs --angle-topic")
-    return open_source(path, topic, AngleTopic(angle_topic, angle_joint) if angle_topic else None)
+    angles = AngleTopic(angle_topic, angle_joint) if angle_topic else None
+    if not (may_be_live and path == Path("topic")):
+        return open_source(path, topic, angles)
+    need("ros", "rclpy")
+    from ssle_cli.live_node import live_frames
+
+    return FrameSource(path, lambda: live_frames(topic, angles), None, True, is_live=True)
+
+
+def metres(range_mm: tuple[float, float] | None) -> tuple[float, float] | None:
+    if range_mm and not 10 <= range_mm[0] < range_mm[1] <= 1000:
+        raise InputError("--range-mm must be NEAR FAR, rising, from 10 to 1000 millimetres")
+    return (range_mm[0] / 1000, range_mm[1] / 1000) if range_mm else None
 
 
 def need(extra: str, *modules: str) -> None:

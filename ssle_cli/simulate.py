@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from ssle_calib_ros.calibration.board import Board
 from ssle_common.errors import InputError
 from ssle_common.rig import load_rig
 from ssle_ros.sim.dataset import write_set
@@ -27,12 +28,13 @@ def write_simulation(
     bag: str | None,
     turn_deg: float | None,
     size: str,
-    range_mm: tuple[float, float] | None,
+    range_m: tuple[float, float] | None,
     device: str,
+    board: Board | None,
 ) -> None:
     rng = np.random.default_rng(seed)
     rig = random_rig(rng) if rig_name == "random" else load_rig(rig_name)
-    size_px, range_m = _size_px(size), _range_m(range_mm) if range_mm else None
+    size_px = _size_px(size)
     _check_device(device)
     if bag and turn_deg is None:
         turn_deg = BAG_TURN_DEG
@@ -40,12 +42,20 @@ def write_simulation(
     def scope(scene_seed: int) -> SimulatedScope:
         return SimulatedScope(rig, scene_seed, size_px, range_m, device)
 
-    if turn_deg is None:
+    names = None
+    if board:
+        if turn_deg is not None or range_m:
+            raise InputError("--board goes with none of --bag, --turn-deg and --range-mm")
+        names = [f"{index:03d}_{light}" for index in range(count) for light in ("board", "stripes")]
+        frames, count = scope(seed).calibration_frames(board, count), 2 * count
+    elif turn_deg is None:
         frames = (scope(int(rng.integers(2**31))).frame() for _ in range(count))
     else:
         turning = scope(seed)
         frames = (turning.frame(index * math.radians(turn_deg)) for index in range(count))
-    write_set(output, rig, tqdm(frames, total=count, unit="frame", delay=1, disable=None), bag)
+    write_set(
+        output, rig, tqdm(frames, total=count, unit="frame", delay=1, disable=None), bag, names
+    )
     print(f"{output}: {count} frames, their truth and rig.yaml", file=sys.stderr)
 
 
@@ -56,13 +66,6 @@ def _size_px(size: str) -> tuple[int, int]:
             f"--size must be like 1440x1080, each from {SIDES_PX[0]} to {SIDES_PX[-1]}"
         )
     return int(match[1]), int(match[2])
-
-
-def _range_m(range_mm: tuple[float, float]) -> tuple[float, float]:
-    near_mm, far_mm = range_mm
-    if not 10 <= near_mm < far_mm <= 1000:
-        raise InputError("--range-mm must be NEAR FAR, rising, from 10 to 1000 millimetres")
-    return near_mm / 1000, far_mm / 1000
 
 
 def _check_device(device: str) -> None:

@@ -1,5 +1,6 @@
 """Result files. Each appears whole or not at all."""
 
+import itertools
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +15,12 @@ def make_folder(path: Path) -> None:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"{path}: cannot create the folder: {error.strerror}") from error
+
+
+def unused_path(path: Path) -> Path:
+    """`path`, or else the first of `path.1`, `path.2` and so on that does not exist."""
+    numbered = (path.with_name(f"{path.name}.{n}") if n else path for n in itertools.count())
+    return next(candidate for candidate in numbered if not candidate.exists())
 
 
 def write_file(path: Path, content: bytes) -> None:

@@ -58,6 +58,7 @@ class FrameSource:
     is_sequence: bool
     """False for image files, which may be unrelated."""
     rate_hz: float | None = None
+    is_live: bool = False
 
 
 def frame_name(index: int) -> str:

@@ -152,10 +152,10 @@ class ScopePose:
     def pixel_to_field(self, x_px: Values, y_px: Values) -> XY:
         return rotate(*self.boundary.from_pixel(x_px, y_px), -self.notch_angle_rad)
 
-    def outline(self, lens: Lens) -> Ellipse:
-        """Where the edge of the field stop lies."""
+    def outline(self, stop_stretch: complex) -> Ellipse:
+        """Where the edge of a field stop of this shape lies."""
         turn = cmath.rect(1, 2 * self.notch_angle_rad)
-        return self.boundary.stretched(complex(*lens.stop_stretch) * turn)
+        return self.boundary.stretched(stop_stretch * turn)
 
     def turned(self, q_radii: tuple[float, float] | None, angle_rad: float) -> "ScopePose":
         """The pose after the scope turns: boundary, notch and principal point all orbit Q."""

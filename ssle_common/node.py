@@ -34,7 +34,7 @@ Value = TypeVar("Value", bool, int, float, str)
 FrameHandler = Callable[[np.ndarray, Image], str | None]
 """Takes the grey image and its message; returns why the frame gave no result, or None."""
 
-QUEUE = 5
+QUEUE, ENCODER_QUEUE = 5, 50
 START_UP_S = 6.0
 """For this long, waiting for the first frame is not worth a line in the log."""
 
@@ -146,7 +146,7 @@ def encoder_input(node: SsleNode, topic: AngleTopic) -> EncoderLog:
     def on_sample(message: JointState) -> None:
         log.add(message, stamp_ns(message.header) or node.get_clock().now().nanoseconds)
 
-    qos = QoSProfile(depth=50, reliability=ReliabilityPolicy.BEST_EFFORT)
+    qos = QoSProfile(depth=ENCODER_QUEUE, reliability=ReliabilityPolicy.BEST_EFFORT)
     node.create_subscription(JointState, name, on_sample, qos)
     return log
 

@@ -15,19 +15,22 @@ def mean_width_rad(notch: Notch) -> float:
     return float(area) * math.radians(notch.half_width_deg)
 
 
+def corners(notch: Notch) -> np.ndarray:
+    """Complex, in radii, and turned so that the notch lies on +x."""
+    across, out = np.transpose(notch.outline or TRIANGLE)
+    return (1 + out * notch.height_radii) * np.exp(1j * across * math.radians(notch.half_width_deg))
+
+
 def inside_stop(notch: Notch, points: np.ndarray) -> np.ndarray:
     """Signed distance to the edge of the unit disc and this notch, positive where light passes.
 
-    `points` are complex, in radii, and turned so that the notch lies on +x.
+    `points` are given as `corners` are.
     """
-    across, out = np.transpose(notch.outline or TRIANGLE)
-    angles = across * math.radians(notch.half_width_deg)
-    corners = (1 + out * notch.height_radii) * np.exp(1j * angles)
-
-    from_start, edges = points[..., None] - corners[:-1], np.diff(corners)
+    outline = corners(notch)
+    from_start, edges = points[..., None] - outline[:-1], np.diff(outline)
     along = ((from_start * edges.conj()).real / (abs(edges) ** 2 + 1e-30)).clip(0, 1)
     distance = abs(from_start - along * edges).min(-1)
     # Closed through the disc's centre, the outline winds once around each point within it.
-    spokes = np.r_[0, corners, 0] - points[..., None]
+    spokes = np.r_[0, outline, 0] - points[..., None]
     within = abs(np.angle(spokes[..., 1:] * spokes[..., :-1].conj()).sum(-1)) > math.pi
     return np.maximum(1 - abs(points), np.where(within, distance, -distance))

@@ -43,7 +43,7 @@ def open_source(
     if topic or angles:
         raise InputError(f"{path}: a topic was given, but this is not a rosbag")
     if images := [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]:
-        frames = [Frame(file.name, partial(_read_image, file)) for file in images]
+        frames = [Frame(file.name, partial(read_image, file)) for file in images]
         return FrameSource(path, lambda: iter(frames), len(frames), is_sequence=False)
     if (path / "images").is_dir():
         return open_source(path / "images")
@@ -62,7 +62,7 @@ def _files(path: Path) -> list[Path]:
     return sorted((file for file in visible if not file.is_dir()), key=natural_order)
 
 
-def _read_image(path: Path) -> np.ndarray:
+def read_image(path: Path) -> np.ndarray:
     try:
         return decode_file(path.read_bytes())
     except OSError as error:

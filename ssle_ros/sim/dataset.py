@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,13 @@ DEPTH_UNITS_PER_M = 50_000
 BAG_START_NS, BAG_RATE_HZ = 1_700_000_000 * 10**9, 26
 
 
-def write_set(folder: Path, rig: Rig, frames: Iterable[SimulatedFrame], bag: str | None) -> None:
+def write_set(
+    folder: Path,
+    rig: Rig,
+    frames: Iterable[SimulatedFrame],
+    bag: str | None,
+    names: Sequence[str] | None = None,
+) -> None:
     """`folder` must be new or empty. `bag` is "mcap" or "sqlite3", or None for image files."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder}: exists and is not an empty folder; it is left as it is")
@@ -41,7 +47,7 @@ def write_set(folder: Path, rig: Rig, frames: Iterable[SimulatedFrame], bag: str
         # Every key of truth.json is a frame, so the version has a file of its own.
         write_file(folder / "set.json", json.dumps({"format_version": SET_FORMAT_VERSION}).encode())
         for index, frame in enumerate(frames):
-            name = frame_name(index)
+            name = names[index] if names else frame_name(index)
             truth[name] = _truth(rig, frame)
             if bag:
                 truth[name]["stamp_ns"] = stamp_ns = BAG_START_NS + index * 10**9 // BAG_RATE_HZ

@@ -7,8 +7,10 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from ssle_common.geometry import XYZ
+from ssle_ros.sim.board import BoardScene
 from ssle_ros.sim.scene import Capsule, Scene
 
+AnyScene = Scene | BoardScene
 SHADOW_STEPS = 8
 
 
@@ -34,7 +36,7 @@ def scaled(a: XYZ, factor: Tensor) -> XYZ:
     return a[0] * factor, a[1] * factor, a[2] * factor
 
 
-def cast(scene: Scene, x: Tensor, y: Tensor) -> Hits:
+def cast(scene: AnyScene, x: Tensor, y: Tensor) -> Hits:
     """Follow the rays `(x, y, 1)` from the scene's origin."""
     depth_m = scene.tissue_depth_m(x, y)
     albedo, bumps = scene.surface(x, y)
@@ -50,7 +52,7 @@ def cast(scene: Scene, x: Tensor, y: Tensor) -> Hits:
     return Hits(depth_m, albedo, gloss, bumps)
 
 
-def unshadowed(scene: Scene, point_m: XYZ, light_m: XYZ) -> Tensor:
+def unshadowed(scene: AnyScene, point_m: XYZ, light_m: XYZ) -> Tensor:
     """1 where the light reaches a surface point, 0 in shadow.
 
     Tested on every other point, as a real shadow's edge is soft too.
@@ -77,7 +79,7 @@ def unshadowed(scene: Scene, point_m: XYZ, light_m: XYZ) -> Tensor:
     return torch.nn.functional.pad(full, padding, mode="replicate")[:, 0]
 
 
-def _present(scene: Scene) -> list[Capsule]:
+def _present(scene: AnyScene) -> list[Capsule]:
     return [capsule for capsule in scene.capsules if capsule.radius_m.any()]
 
 

@@ -12,8 +12,7 @@ from ssle_common.lens import Lens
 from ssle_common.notch_shape import inside_stop
 from ssle_common.rig import Rig
 from ssle_ros.sim.draw import Draw
-from ssle_ros.sim.raycast import Hits, cast, dot, minus, scaled, unshadowed
-from ssle_ros.sim.scene import Scene
+from ssle_ros.sim.raycast import AnyScene, Hits, cast, dot, minus, scaled, unshadowed
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ def random_look(draw: Draw, rig: Rig) -> Look:
 
 def render(
     rig: Rig,
-    scene: Scene,
+    scene: AnyScene,
     look: Look,
     field_radii: tuple[Tensor, Tensor],
     pitch_radii: float,

@@ -1,17 +1,20 @@
 """The simulated scope: whole raw frames, with their truth."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
+from ssle_calib_ros.calibration.board import Board
 from ssle_common import geometry
 from ssle_common.geometry import DEPTH_SIZE_PX, Ellipse, Pinhole, ScopePose
-from ssle_common.rig import Rig
+from ssle_common.rig import Projector, Rig
+from ssle_ros.sim.board import BoardScene, random_board_pose
 from ssle_ros.sim.draw import Draw
-from ssle_ros.sim.raycast import cast
-from ssle_ros.sim.render import random_look, render
+from ssle_ros.sim.raycast import AnyScene, cast
+from ssle_ros.sim.render import Look, random_look, render
 from ssle_ros.sim.scene import random_scene
 from ssle_ros.sim.sensor import expose, random_sensor
 
@@ -44,13 +47,39 @@ class SimulatedScope:
         self._scene = random_scene(draw, extent, depth_range_m or rig.working_range_m)
         self._look, self._sensor = random_look(draw, rig), random_sensor(draw)
 
-        uniform, side = np.random.default_rng(seed).uniform, min(size_px)
+        self._rng = np.random.default_rng(seed)
+        uniform, side = self._rng.uniform, min(size_px)
         x, y = (length / 2 + side * uniform(-0.01, 0.01) for length in size_px)
         boundary = Ellipse((x, y), side * uniform(0.385, 0.445), rig.head.stretch)
         self._start = ScopePose(boundary, uniform(0, math.tau))
 
     def frame(self, turn_rad: float = 0.0) -> SimulatedFrame:
         """The view after the scope has turned by this much from its start."""
+        return self._shoot(self.rig, self._scene, self._look, turn_rad, turn_rad)
+
+    def board_pair(
+        self, board: Board, T_lens_board: np.ndarray, turn_rad: float
+    ) -> tuple[SimulatedFrame, SimulatedFrame]:
+        """A board under a lamp beside the scope, and then under the projector."""
+        focal_px = self.rig.lens.focal_length_radii * self._start.boundary.radius_px
+        scene = BoardScene(board, T_lens_board, focal_px, self._draw.device)
+        paper = replace(self._look, subsurface_share=0 * self._look.subsurface_share)
+        plain = replace(paper, stripe_contrast=0 * paper.stripe_contrast)
+        lamp = replace(self.rig, projector=Projector((0.02, -0.015, 0), (0, 0, 0), -0.5, 2.0))
+        return (
+            self._shoot(lamp, scene, plain, turn_rad, 0.0),
+            self._shoot(self.rig, scene, paper, turn_rad, 0.0),
+        )
+
+    def calibration_frames(self, board: Board, pairs: int) -> Iterator[SimulatedFrame]:
+        """Each `board_pair` in turn, at three angles and at distances all through the range."""
+        for index, share in enumerate(self._rng.permutation(np.linspace(0, 1, pairs))):
+            T_lens_board = random_board_pose(self._rng, self.rig, board, share)
+            yield from self.board_pair(board, T_lens_board, math.radians(80) * (3 * index // pairs))
+
+    def _shoot(
+        self, rig: Rig, scene: AnyScene, look: Look, turn_rad: float, scene_turn_rad: float
+    ) -> SimulatedFrame:
         pose = self._start.turned(self.rig.lens.rotation_center_radii, turn_rad)
         (width, height), device = self.size_px, self._draw.device
         rows, columns = self._window(pose)
@@ -58,7 +87,7 @@ class SimulatedScope:
         y = torch.arange(rows.start, rows.stop, device=device)
         field = pose.pixel_to_field(x, y[:, None])
         pitch_radii = 1 / pose.boundary.radius_px
-        rendering = render(self.rig, self._scene, self._look, field, pitch_radii, turn_rad)
+        rendering = render(rig, scene, look, field, pitch_radii, scene_turn_rad)
 
         radiance, depth_m = torch.zeros(2, 1, height, width, device=device)
         radiance[:, rows, columns] = rendering.radiance
@@ -67,15 +96,16 @@ class SimulatedScope:
 
         rays = Pinhole.covering(self.rig.lens, DEPTH_SIZE_PX).lens_rays()
         scene_rays = (
-            torch.tensor(r, device=device) for r in geometry.rotate(rays[0], rays[1], turn_rad)
+            torch.tensor(r, device=device)
+            for r in geometry.rotate(rays[0], rays[1], scene_turn_rad)
         )
-        rectified_m = cast(self._scene, *scene_rays).depth_m
+        rectified_m = cast(scene, *scene_rays).depth_m
         raw, raw_m, small_m = (tensor[0].cpu().numpy() for tensor in (image, depth_m, rectified_m))
         return SimulatedFrame(raw, raw_m, small_m, pose)
 
     def _window(self, pose: ScopePose) -> tuple[slice, slice]:
         """The rows and columns that the field stop leaves open, in sizes that suit the FFT."""
-        outline = pose.outline(self.rig.lens)
+        outline = pose.outline(complex(*self.rig.lens.stop_stretch))
         height = max((notch.height_radii for notch in self.rig.lens.notches), default=0)
         reach_px = outline.radius_px * (1.02 + height) * (1 + abs(outline.stretch))
         length = 32 * math.ceil(2 * reach_px / 32)

@@ -1,0 +1,1 @@
+"""Lens descriptors: keeping them, passing them on, averaging them and recognising them."""

@@ -1,0 +1,45 @@
+"""Steps that commands share, and what the user is told during them."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from ssle_common.errors import InputError, exit_status
+from ssle_common.files import make_folder, unused_path, write_file
+from ssle_common.frames import Frame, FrameSource
+
+
+def say(line: str) -> None:
+    tqdm.write(line, sys.stderr)
+
+
+def make_room(path: Path) -> None:
+    """For a calibration that is about to be written. An earlier one is never lost."""
+    make_folder(path.parent)
+    if path.is_file():
+        write_file(kept := unused_path(path), path.read_bytes())
+        say(f"{path}: the earlier file is kept as {kept.name}")
+
+
+def with_progress(source: FrameSource) -> Iterable[Frame]:
+    return tqdm(source.frames(), total=source.count, unit="frame", delay=1, disable=None)
+
+
+def readable_frames(source: FrameSource) -> Iterator[tuple[Frame, np.ndarray]]:
+    """Report each unreadable frame and go on; after the last frame, exit with its status."""
+    status = seen = 0
+    for frame in with_progress(source):
+        seen += 1
+        try:
+            image = frame.load()
+        except InputError as error:
+            status = exit_status(error)
+        else:
+            yield frame, image
+    if source.count and seen < source.count:
+        say(f"{source.path}: ends after {seen} of {source.count} frames")
+    if status:
+        sys.exit(status)

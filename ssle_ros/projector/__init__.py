@@ -1,0 +1,1 @@
+"""Calibrating the projector from stripes on boards. `calibrate.calibrate_rig` is the way in."""
