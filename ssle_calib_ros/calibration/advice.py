@@ -17,10 +17,7 @@ SIDES = {"right": 1, "bottom": 1j, "left": -1, "top": -1j}
 def missing_poses(solution: Solution, turns: bool, pairs: bool) -> list[str]:
     """Each completes "add …". Sides are those of the latest view's image."""
     views, missing = solution.views, []
-    normals = solution.T_lens_board[:, :3, 2]
-    slopes = (normals[:, 0] + 1j * normals[:, 1])[
-        abs(normals[:, 2]) < math.cos(math.radians(TILT_DEG))
-    ]
+    slopes = solution.T_lens_board[solution.tilts_deg > TILT_DEG, :2, 2] @ (1, 1j)
     if not len(slopes):
         missing.append("the board tilted by about 30°")
     elif _count_apart(np.angle(slopes), math.pi) < 2:

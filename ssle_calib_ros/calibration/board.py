@@ -8,15 +8,13 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ssle_calib_ros.ring import sample
+from ssle_calib_ros.calibration.points import find_grid, refine_points
 from ssle_common.errors import InputError
 
 PATTERNS = ("chessboard", "charuco", "dots", "asymmetric-dots")
 SIDES = range(3, 51)
 SQUARES_MM = (0.2, 200.0)
 MIN_POINTS = 12
-SEARCH_SIDES_PX = (540, 1080)
-"""A chessboard is searched for at these sizes. Its corners are then placed at the full one."""
 DOT_RADIUS = 0.3
 """In squares, of the boards that we draw."""
 
@@ -99,20 +97,18 @@ class Board:
         ids = np.arange(self.rows * self.columns)
         if self.pattern == "charuco":
             ids, pixels = self._find_charuco(image)
-        elif self.pattern == "chessboard":
-            pixels = _find_chessboard(image, self, SEARCH_SIDES_PX[: 1 if quick else None])
         else:
-            pixels = _find_dots(image, self)
+            pixels = find_grid(image, (self.columns, self.rows), self.pattern, quick)
         if pixels is None or len(pixels) < MIN_POINTS:
             return None
         points_m, pixels = self.points_m[ids.ravel()], pixels.reshape(-1, 2).astype(float)
         if np.linalg.matrix_rank(points_m - points_m[0], tol=self.square_m / 10) < 2:
             return None
-        if "dots" not in self.pattern:
-            # A marker starts this far from the corner.
-            clear = (1 - self.marker_share) / 2 if self.pattern == "charuco" else 0.45
-            for _ in range(1 if quick else 2):
-                pixels = _refine_corners(image, points_m[:, :2] / self.square_m, pixels, clear)
+        # In squares, how far around a point no marker or other dot lies.
+        clear = {"charuco": 0.65 * (1 - self.marker_share), "asymmetric-dots": 0.7}
+        for _ in range(1 if quick else 2):
+            squares = points_m[:, :2] / self.square_m
+            pixels = refine_points(image, squares, pixels, clear.get(self.pattern, 0.5))
         return Detection(points_m, pixels)
 
     def _charuco(self) -> Any:
@@ -151,67 +147,3 @@ def parse_size(text: str) -> tuple[int, int]:
     if not (match := re.fullmatch(r"\s*(\d{1,4})\s*[x×*,]\s*(\d{1,4})\s*", text.lower())):
         raise InputError(f"--board must be like 11x8, not {text!r}")
     return int(match[1]), int(match[2])
-
-
-def _find_chessboard(
-    image: np.ndarray, board: Board, sides_px: tuple[int, ...]
-) -> np.ndarray | None:
-    for scale in sorted({min(1, side_px / min(image.shape)) for side_px in sides_px}):
-        small = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-        found, pixels = cv2.findChessboardCorners(small, (board.columns, board.rows))
-        if found:
-            return (pixels + 0.5) / scale - 0.5
-    return None
-
-
-def _find_dots(image: np.ndarray, board: Board) -> np.ndarray | None:
-    blobs: Any = getattr(cv2, "SimpleBlobDetector_Params")()  # noqa: B009
-    blobs.minArea, blobs.maxArea = 12, image.size / (board.columns * board.rows)
-    blobs.minThreshold, blobs.maxThreshold, blobs.minDistBetweenBlobs = 15, 240, 4
-    blobs.minConvexity = 0.85
-    detector = getattr(cv2, "SimpleBlobDetector_create")(blobs)  # noqa: B009
-    layout = (
-        cv2.CALIB_CB_SYMMETRIC_GRID if board.pattern == "dots" else cv2.CALIB_CB_ASYMMETRIC_GRID
-    )
-    stretched = cv2.convertScaleAbs(image, alpha=255 / max(int(image.max()), 1))
-    for flags in (layout, layout | cv2.CALIB_CB_CLUSTERING):
-        size = (board.columns, board.rows)
-        found, pixels = cv2.findCirclesGrid(stretched, size, flags=flags, blobDetector=detector)
-        if found:
-            return pixels
-    return None
-
-
-def _refine_corners(
-    image: np.ndarray, squares: np.ndarray, pixels: np.ndarray, clear: float
-) -> np.ndarray:
-    """Move each corner to where the board looks the same when turned by half a turn.
-
-    That holds under any blur and gamma. The samples follow the board's local perspective, up to
-    `clear` squares away, and a slope in the lighting is fitted along.
-    """
-    steps = np.linspace(-clear, clear, 20)
-    half = np.stack(np.meshgrid(steps, steps[:10]), -1).reshape(-1, 2)
-    smooth = cv2.GaussianBlur(image.astype(np.float32), (0, 0), 1.0)
-    layers = cv2.merge(
-        (smooth, *(cv2.Sobel(smooth, -1, *d, scale=1 / 8) for d in ((1, 0), (0, 1))))
-    )
-    offsets, refined = [], pixels.copy()
-    for square, corner in zip(squares, refined, strict=True):
-        around = np.argsort(((squares - square) ** 2).sum(1))[:13]
-        warp = cv2.findHomography(squares[around] - square, pixels[around], cv2.LMEDS)[0]
-        if warp is None:
-            return pixels
-        mapped = cv2.perspectiveTransform(np.vstack((half, -half, (0, 0)))[None], warp)[0]
-        offsets.append(mapped[:-1] - mapped[-1])
-        # On small squares OpenCV's corner can slide off along an edge.
-        corner[:] = mapped[-1]
-    for _ in range(5):
-        points = (refined[:, None] + offsets).astype(np.float32)
-        ahead, behind = np.split(sample(layers, points).astype(float), 2, axis=1)
-        mean, gap = (ahead + behind) / 2, ahead - behind
-        # The slope scales the squares' levels, and may also add to them.
-        lighting = np.dstack((mean[..., :1] * half, np.broadcast_to(half, (*mean.shape[:2], 2))))
-        design = np.dstack((gap[..., 1:], lighting))
-        refined -= (np.linalg.pinv(design) @ gap[..., :1])[:, :2, 0].clip(-1, 1)
-    return refined

@@ -55,6 +55,16 @@ class Solution:
     errors_px: list[np.ndarray]
     """For each view, `(n, 2)` from the detected to the projected points."""
 
+    @property
+    def focal_stddev(self) -> float:
+        """As a share of the focal length."""
+        return math.sqrt(abs(self.covariance[0, 0])) / abs(self.intrinsics.focal_radii)
+
+    @property
+    def tilts_deg(self) -> np.ndarray:
+        """Of each board, from facing the scope squarely."""
+        return np.degrees(np.arccos(abs(self.T_lens_board[:, 2, 2]).clip(max=1)))
+
     @cached_property
     def view_rms_px(self) -> np.ndarray:
         return np.sqrt([(errors**2).sum(1).mean() for errors in self.errors_px])

@@ -15,8 +15,10 @@ from ssle_common.errors import WorkError
 from ssle_common.lens import Lens, Spread, distortion_key
 from ssle_common.rig import Optics, describe
 
-MAX_FOCAL_STDDEV = 0.03
-"""A share of the focal length."""
+MAX_FOCAL_STDDEV, LOOSE_FOCAL_STDDEV = 0.08, 0.01
+"""Shares of the focal length. Between the two, a lens straightens images but measures poorly."""
+MIN_TILT_DEG = 4.0
+"""Below this, noise passes for tilt, and the focal length's stddev cannot be trusted."""
 MAX_PRINCIPAL_STDDEV_RADII = 0.02
 MAX_RIM_STDDEV_RADII = 0.02
 """Of the distortion, as the shift that it gives the rim."""
@@ -65,6 +67,8 @@ def calibrate_lens(
     if doubt := _doubt(solution):
         advice = missing_poses(solution, turns=False, pairs=False) or ["more tilt, nearer"]
         raise WorkError(f"these poses do not determine {doubt}: add {'; '.join(advice)}")
+    if solution.focal_stddev > LOOSE_FOCAL_STDDEV:
+        say(f"warning: the focal length is known only to ± {solution.focal_stddev:.1%}")
     return LensCalibration(_optics(found, solution), solution)
 
 
@@ -93,7 +97,7 @@ def _in_model(division: Solution, found: Survey, model: str) -> Solution:
 def _doubt(solution: Solution) -> str | None:
     """What the views leave too loose, if anything."""
     lens, stddev = solution.intrinsics, np.sqrt(abs(solution.covariance.diagonal()))
-    if not stddev[0] < MAX_FOCAL_STDDEV * lens.focal_radii:
+    if not (solution.focal_stddev < MAX_FOCAL_STDDEV and solution.tilts_deg.max() > MIN_TILT_DEG):
         return "the focal length"
     if not stddev[1:3].max() < MAX_PRINCIPAL_STDDEV_RADII:
         return "the principal point"

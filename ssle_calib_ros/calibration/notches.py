@@ -14,8 +14,8 @@ SECTORS = 7200
 SECTOR_RAD = math.tau / SECTORS
 OFFSETS_RADII = np.arange(-0.02, 0.112, 0.002)
 MIN_HEIGHT_RADII, MAX_HEIGHT_RADII = 0.015, 0.1
-FOOT_RADII = 0.002
-"""A notch ends where the edge has come down to this."""
+FOOT_RADII, FLUSH_RADII = 0.005, 0.001
+"""A mark ends where the edge has come down to the first. Its outline goes on toward the second."""
 MIN_HALF_WIDTH_DEG, MAX_HALF_WIDTH_DEG = 0.5, 8.0
 OUTLINE_TOLERANCE_RADII = 0.0005
 MAX_POINTS = 17
@@ -34,7 +34,7 @@ def learn_notches(shots: Sequence[Shot]) -> tuple[Notch, ...]:
     heights = _median(max(groups, key=lambda group: (len(group), len(_marks(group[0])))))
     heights = _median(_aligned(heights, marked) or [heights])
     marks = sorted(_marks(heights), key=lambda mark: -heights.take(mark, mode="wrap").max())
-    outlines = [_outline(mark, heights.take(mark, mode="wrap")) for mark in marks[:MAX_NOTCHES]]
+    outlines = [_outline(mark, heights) for mark in marks[:MAX_NOTCHES]]
     return tuple(_notch(points, middle_rad - outlines[0][1]) for points, middle_rad in outlines)
 
 
@@ -76,7 +76,7 @@ def _aligned(reference: np.ndarray, profiles: list[np.ndarray]) -> list[np.ndarr
     """Those profiles that match the reference when turned, turned to match it."""
 
     def spectra(heights: np.ndarray) -> np.ndarray:
-        marks = np.where(heights > 2 * FOOT_RADII, heights, 0)
+        marks = np.where(heights > FOOT_RADII, heights, 0)
         return np.fft.rfft((marks, marks**2, ~np.isnan(heights)))
 
     (ours, our_squares, our_known), aligned = spectra(reference), []
@@ -96,8 +96,11 @@ def _median(profiles: list[np.ndarray]) -> np.ndarray:
     return np.ma.median(np.ma.masked_invalid(profiles), axis=0).filled(np.nan)
 
 
-def _outline(sectors: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, float]:
+def _outline(mark: np.ndarray, all_round: np.ndarray) -> tuple[np.ndarray, float]:
     """A few points (angle from its middle, height), and where that middle lies."""
+    sectors = np.arange(mark[0] - len(mark) // 8, mark[-1] + len(mark) // 8)
+    sectors = sectors[all_round.take(sectors, mode="wrap") > FLUSH_RADII]
+    heights = all_round.take(sectors, mode="wrap")
     middle = float(sectors @ heights**2 / (heights**2).sum())
     reach = min(max(middle - sectors[0], sectors[-1] - middle), math.radians(7.99) / SECTOR_RAD)
     steps = np.linspace(-reach, reach, 2 * len(sectors) + 1)

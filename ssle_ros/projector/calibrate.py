@@ -84,8 +84,9 @@ def calibrate_rig(
     depth_m = 2 / (1 / range_m[0] + 1 / range_m[1])
     noise = max(rms, PHASE_NOISE / 2) * math.sqrt(len(errors) / len(measured) / WINDOWS_PER_VIEW)
     optics = lens.optics
-    focal_share = math.sqrt(solution.covariance[0, 0]) / optics.lens.focal_length_radii
-    share = math.hypot(_depth_stddev(model, depth_m) * noise / PHASE_NOISE / depth_m, focal_share)
+    share = math.hypot(
+        _depth_stddev(model, depth_m) * noise / PHASE_NOISE / depth_m, solution.focal_stddev
+    )
     if not share < MAX_DEPTH_STDDEV:
         raise lacking
     x, y, z, a, b, c, xi, lit_radius, period, phase = model.vector.round(8).tolist()
