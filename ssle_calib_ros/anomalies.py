@@ -18,7 +18,7 @@ Q_TOLERANCE_RADII = 0.005
 MAX_OUT_OF_ROUND_RADII = 0.001
 RESEATED_SHARE = 0.6
 """Of that limit. A scope that hovers at it must not pass on every other frame."""
-KEYFRAMES = 24
+KEYFRAMES, RECHECK_KEYFRAMES = 24, 3
 MIN_KEYFRAMES, MIN_KEYFRAMES_WITHOUT_ANGLES = 4, 8
 
 
@@ -40,6 +40,7 @@ class Inspector:
         self._keyframes: deque[Sighting] = deque(maxlen=KEYFRAMES)
         self._shape: Anomaly | None = None
         self._shape_words = ""
+        self._turned = 0
         self.orbit: Orbit | None = None
         """Of the latest turn."""
         self.turns_rightly: bool | None = None
@@ -81,6 +82,9 @@ class Inspector:
         if keyframes and not sighting.differs(keyframes[-1]):
             return
         keyframes.append(sighting)
+        self._turned += 1
+        if self.turns_rightly and self._turned % RECHECK_KEYFRAMES:
+            return
         orbit = steady_orbit(keyframes)
         angles = sum(keyframe.angle_rad is not None for keyframe in keyframes)
         if orbit and (angles >= MIN_KEYFRAMES or len(keyframes) >= MIN_KEYFRAMES_WITHOUT_ANGLES):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ssle_calib_ros.notch import NotchFit, find_notch
+from ssle_calib_ros.notch import NotchFit, find_notch, follow_notch
 from ssle_calib_ros.rim import Rim, fit_rim, follow_rim
 from ssle_calib_ros.search import search_boundary
 from ssle_common.geometry import Ellipse
@@ -27,7 +27,7 @@ class Finder:
 
     def __init__(self, notches: tuple[Notch, ...], pixel_stretch: float = 0.0) -> None:
         self._notches, self._pixel_stretch = notches, pixel_stretch
-        self._last: Rim | None = None
+        self._last: Finding | None = None
         self._followed = 0
         self._has_notch = False
 
@@ -42,13 +42,17 @@ class Finder:
         found = self._follow(image, guess, stretch, angle_rad) if guess else None
         self._followed = self._followed + 1 if found else 0
         found = found or self._search(image)
-        self._last = found.rim if found else None
+        self._last = found
         self._has_notch |= bool(found and found.notch)
         return found
 
-    def with_notch(self, image: np.ndarray, rim: Rim, angle_rad: float | None = None) -> Finding:
-        notch = find_notch(image, rim, self._notches, angle_rad) if self._notches else None
-        return Finding(rim, notch)
+    def with_notch(
+        self, image: np.ndarray, rim: Rim, last: NotchFit | None = None, angle_rad: float = 0.0
+    ) -> Finding:
+        notch = follow_notch(image, rim, last, angle_rad) if last else None
+        return Finding(
+            rim, notch or find_notch(image, rim, self._notches) if self._notches else None
+        )
 
     def _follow(
         self, image: np.ndarray, guess: Ellipse, stretch: complex, angle_rad: float | None
@@ -56,9 +60,10 @@ class Finder:
         if self._last is None:
             return None
         refocus = (self._followed + 1) % REFOCUS_FRAMES == 0
-        if (rim := follow_rim(image, guess, stretch, self._last, refocus)) is None:
+        if (rim := follow_rim(image, guess, stretch, self._last.rim, refocus)) is None:
             return None
-        found = self.with_notch(image, rim, angle_rad)
+        last = None if angle_rad is None else self._last.notch
+        found = self.with_notch(image, rim, last, angle_rad or 0.0)
         # Without its notch a circle may be the wrong one, such as the lit disc.
         suspect = (self._has_notch and rim.in_view == 1) or self._followed >= SEARCH_FRAMES
         return found if found.notch or not suspect else None

@@ -13,7 +13,7 @@ from ssle_common.lens import Notch
 from ssle_common.notch_shape import inside_stop, mean_width_rad
 
 SAMPLES_PER_HEIGHT = 20
-ROWS = np.arange(-3, SAMPLES_PER_HEIGHT + 6)
+ROWS = np.arange(-3, SAMPLES_PER_HEIGHT + 4)
 """A patch's points run outward from just inside the boundary, one column after another."""
 
 
@@ -131,7 +131,7 @@ def template(notch: Notch, blur_radii: float, lighting_degree: int) -> Template:
 def _patch(notch: Notch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Complex points around the notch, their distance inside the stop, and its change per turn."""
     pitch = notch.height_radii / SAMPLES_PER_HEIGHT
-    columns = math.ceil(math.radians(notch.half_width_deg) / pitch) + 8
+    columns = math.ceil(math.radians(notch.half_width_deg) / pitch) + 6
     across = pitch * np.r_[-columns : columns + 1]
     points = ((1 + pitch * ROWS) + 1j * across[:, None]).ravel()
     nudge = pitch / 10

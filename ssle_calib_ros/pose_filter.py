@@ -10,7 +10,7 @@ GATE = 3.5
 """Standard deviations. A larger surprise is real motion, and is followed at once."""
 MAX_LAG_PX = 0.3
 """The same, for a frame whose own fit is loose."""
-ACCELERATION_PX = 0.6
+ACCELERATION_PX = 0.1
 """Per second to the 1.5: how freely the rates drift while all goes as predicted."""
 DRIFT_GAIN = 0.3
 """How fast surprises that keep one sign are noticed."""
@@ -31,7 +31,7 @@ class _Axis:
 
     def advance(self, dt_s: float) -> None:
         # Surprises of one sign mean that the rate is changing, so the filter lets it change faster.
-        noise = ACCELERATION_PX**2 * (1 + (2.5 * self.drift) ** 6)
+        noise = ACCELERATION_PX**2 * (1 + (3 * self.drift) ** 6)
         self.value += self.rate * dt_s
         self.variance += dt_s * (
             2 * self.covariance + dt_s * (self.rate_variance + noise * dt_s / 3)

@@ -7,19 +7,20 @@ import cv2
 import numpy as np
 
 from ssle_calib_ros.edges import BLURS, OFFSETS, find_edges
-from ssle_calib_ros.ring import directions, median, on_sensor, ring_points, sample
+from ssle_calib_ros.ring import EDGE_MARGIN_PX, directions, median, on_sensor, ring_points, sample
 from ssle_common.geometry import Ellipse
 
 SECTORS = 240
 RAYS_PER_SECTOR = 7
-FOLLOWED_SECTORS = 100
-"""With more in view than this, following skips some. The filter makes up for the noise."""
+FOLLOWED_SECTORS, DISTINCT_RADII = 100, 0.0002
+"""Following takes only this many sectors of a rim that they fit this well. The filter helps."""
 USUAL_BLUR = 14
 MIN_SUPPORT = 0.35
 """The share of the rim in view that must show an edge on the outline."""
 MIN_SECTORS = SECTORS // 12
 ELLIPSE_PX, ELLIPSE_RADII = 1.0, 0.002
 """An outline keeps its usual shape unless the edge strays from that by more than both of these."""
+SETTLED_SCATTER = 0.9
 STRETCH_PRIOR_RADII = 0.05
 """Keeps the shape of a short arc from running wild."""
 
@@ -28,6 +29,7 @@ _RAYS = directions(SECTORS)[0].astype(complex)
 _DESIGN = np.stack(
     (_RAYS.real, _RAYS.imag, np.ones(SECTORS), (_RAYS**2).real, (_RAYS**2).imag), axis=1
 )
+_RIDGE = np.diag((1e-6, 1e-6, 1e-6, 1, 1))
 
 
 @dataclass(frozen=True)
@@ -116,11 +118,12 @@ def follow_rim(
     image: np.ndarray, guess: Ellipse, stretch: complex, last: Rim, refocus: bool
 ) -> Rim | None:
     """The quick form of `fit_rim`, for a boundary that is still much like `last`."""
-    rim = _fit_once(image, guess, stretch, last.blur, refocus, FOLLOWED_SECTORS)
+    most = FOLLOWED_SECTORS if last.stddev_px < DISTINCT_RADII * guess.radius_px else SECTORS
+    rim = _fit_once(image, guess, stretch, last.blur, refocus, most)
     if rim and _moved(rim) > 2:
         rim = _fit_once(image, rim.outline, stretch, rim.blur, True, SECTORS)
-    steady = rim and _moved(rim) <= 2 and rim.support >= max(MIN_SUPPORT, 0.85 * last.support)
-    return rim if steady else None
+        rim = rim if rim and _moved(rim) <= 2 else None
+    return rim if rim and rim.support >= max(MIN_SUPPORT, 0.85 * last.support) else None
 
 
 def _pitch_px(outline: Ellipse) -> float:
@@ -137,8 +140,7 @@ def _fit_once(
 ) -> Rim | None:
     pitch_px = _pitch_px(guess)
     offsets_px = OFFSETS * pitch_px
-    ends = on_sensor(ring_points(guess, offsets_px[:: len(OFFSETS) - 1], _RAYS), image.shape)
-    sectors = (ends[0] & ends[1]).nonzero()[0]
+    sectors = _in_view(guess, offsets_px, image.shape)
     in_view = len(sectors) / SECTORS
     if len(sectors) < MIN_SECTORS:
         return None
@@ -162,18 +164,31 @@ def _fit_once(
     return Rim(guess, 0, 0, edges.blur, dim_contrast, support, in_view, evidence).shaped(stretch)
 
 
+def _in_view(guess: Ellipse, offsets_px: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The sectors whose whole profile lies on the sensor."""
+    (x, y), (height, width) = guess.center_px, shape
+    reach_px = (guess.radius_px + offsets_px[-1]) * (1 + abs(guess.stretch))
+    if min(x, y, width - 1 - x, height - 1 - y) > reach_px + EDGE_MARGIN_PX:
+        return np.arange(SECTORS)
+    inner, outer = on_sensor(ring_points(guess, offsets_px[[0, -1]], _RAYS), shape)
+    return np.flatnonzero(inner & outer)
+
+
 def _robust_fit(
     design: np.ndarray, values: np.ndarray, variance: np.ndarray, stretch_prior: float
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Reweighted least squares with a Cauchy loss: solution, normal matrix and scatter."""
     # A bright edge is not as exact as its noise suggests, so no point may outweigh the rest.
     prior = 1 / (variance + median(variance) / 2)
-    weights, ridge = prior, np.diag((1e-9, 1e-9, 1e-9, stretch_prior, stretch_prior))
-    for _ in range(4):
+    weights, ridge = prior, stretch_prior * _RIDGE
+    scatter = math.inf
+    for _ in range(6):
         weighted = design.T * weights
         normal = weighted @ design + ridge
         solution = cv2.invert(normal)[1] @ (weighted @ values)
         squared = (values - design @ solution) ** 2 * prior
-        scatter = 2.2 * median(squared) + 1e-9
+        before, scatter = scatter, 2.2 * median(squared) + 1e-9
+        if scatter > SETTLED_SCATTER * before:
+            break
         weights = prior / (1 + squared / (4 * scatter))
     return solution, normal, scatter

@@ -119,7 +119,7 @@ class Tracker:
             return found
         rim = found.rim if stretch == found.rim.outline.stretch else found.rim.shaped(stretch)
         if rim.outline.distance_px(found.rim.outline) > SAME_OUTLINE_PX and found.notch:
-            found = self._finder.with_notch(image, rim, found.notch.angle_rad)
+            found = self._finder.with_notch(image, rim, found.notch, found.notch.angle_rad)
         if self._lens:
             self.inspector.check_shape(rim)
         return Finding(rim, found.notch)

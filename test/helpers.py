@@ -34,14 +34,32 @@ def truth_of(folder):
     return json.loads((folder / "truth.json").read_text())
 
 
-def cloud_errors_mm(points_m, folder, name):
-    """Against a set's true depth, by a projection that shares no code with the product's."""
-    truth = truth_of(folder)[name]
+def pixels_of(points_m, truth):
+    """By a projection that shares no code with the product's."""
     u = points_m[:, :2] / points_m[:, 2:]
     d = 2 * u / (1 + np.sqrt(1 - 4 * truth["xi"] * (u**2).sum(1, keepdims=True)))
-    x, y = (truth["focal_px"] * d + truth["principal_point"]).round().astype(int).T
+    return truth["focal_px"] * d + truth["principal_point"]
+
+
+def cloud_errors_mm(points_m, folder, name):
+    """Against a set's true depth."""
+    x, y = pixels_of(points_m, truth_of(folder)[name]).round().astype(int).T
     true_mm = cv2.imread(str(folder / "depth" / f"{name}.png"), cv2.IMREAD_UNCHANGED)[y, x] / 50
     return abs(1000 * points_m[:, 2] - true_mm)[true_mm > 0]
+
+
+def depth_score(folder, results):
+    """The mean error in mm and the coverage, both as docs/figures.md defines them."""
+    errors, coverage = [], []
+    for name, truth in truth_of(folder).items():
+        points_m = read_ply(results / f"{name}.ply")
+        field = (pixels_of(points_m, truth) - truth["center"]) / truth["radius"]
+        core = np.hypot(*field.T) < 0.85
+        errors.append(cloud_errors_mm(points_m[core], folder, name))
+        y, x = np.mgrid[-56:56, -56:56] + 0.5
+        cells = np.count_nonzero(np.hypot(abs(x) - 0.5, abs(y) - 0.5) < 0.85 * 56)
+        coverage.append(len(np.unique(np.floor(56 * field[core]), axis=0)) / cells)
+    return np.concatenate(errors).mean(), np.mean(coverage)
 
 
 def rim_error_px(circle, center, radius):
