@@ -54,17 +54,20 @@ class Edges:
     """An index into `BLURS`. One field stop has one blur all round."""
 
 
-def find_edges(levels: np.ndarray, blur: int, refocus: bool) -> Edges:
-    """`levels` is float32 `(OFFSETS, profiles)`. `refocus` fits the blur, starting from `blur`."""
+def find_edges(levels: np.ndarray, blur: int, hold: float) -> Edges:
+    """`levels` is float32 `(OFFSETS, profiles)`.
+
+    `blur` is kept unless another cuts the misfit by more than the share `hold`; 1 tries no other.
+    """
     summary = _SUMMARY @ levels
     (contrast, rise, glow), profiles = summary[:3], summary[3:]
     rise = abs(rise) / np.maximum(contrast, 1e-3)
     energy = np.einsum("ij,ij->j", profiles, profiles)
-    if refocus:
+    if hold < 1:
         # The profiles that are flattest inside tell the blur best.
         count = max(MIN_BLUR_PROFILES, len(rise) // 3)
         flattest = np.argsort(rise + (contrast < MIN_CONTRAST))[:count]
-        blur = _best_blur(profiles[:, flattest], energy[flattest], blur)
+        blur = _best_blur(profiles[:, flattest], energy[flattest], blur, hold)
     # The lit disc's glow bends the profile. A camera's sharpening does too, as a bright line just
     # inside the edge, but fitting that would move the edge.
     distinct = BLURS[blur] < MAX_BLUR_FOR_BEND and median(contrast) > 2 * MIN_CONTRAST
@@ -104,13 +107,13 @@ def _explained(profiles: np.ndarray, blur: int, bend: bool) -> tuple[np.ndarray,
     return np.einsum("kij,kij->ij", terms, terms), step
 
 
-def _best_blur(profiles: np.ndarray, energy: np.ndarray, start: int) -> int:
+def _best_blur(profiles: np.ndarray, energy: np.ndarray, start: int, hold: float) -> int:
     misfits: dict[int, float] = {}
 
     def misfit(blur: int) -> float:
         if blur not in misfits:
             peak = _peak(_explained(profiles, blur, bend=False)[0])[2]
-            misfits[blur] = float(np.log(np.maximum(energy - peak, 0) + 0.1).sum())
+            misfits[blur] = float(np.log(np.maximum(energy - peak, 0) + 0.1).mean())
         return misfits[blur]
 
     # Walk downhill. In a sequence, the last frame's blur is nearly always still right.
@@ -123,7 +126,7 @@ def _best_blur(profiles: np.ndarray, energy: np.ndarray, start: int) -> int:
                 blur, stride = trial, stride + 1
             else:
                 stride = int(stride > 1)
-    return blur
+    return blur if misfit(start) - misfit(blur) > hold else start
 
 
 def _peak(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -15,6 +15,8 @@ RAYS_PER_SECTOR = 7
 FOLLOWED_SECTORS, DISTINCT_RADII = 100, 0.0002
 """Following takes only this many sectors of a rim that they fit this well. The filter helps."""
 USUAL_BLUR = 14
+FOCUS_HOLD = 0.05
+"""Each change of blur moves the radius a little, so a sequence keeps its blur through noise."""
 MIN_SUPPORT = 0.35
 """The share of the rim in view that must show an edge on the outline."""
 MIN_SECTORS = SECTORS // 12
@@ -106,7 +108,7 @@ def fit_rim(image: np.ndarray, guess: Ellipse, stretch: complex) -> Rim | None:
     """From a guess that is a few pixels off, preferring this shape. None if it does not settle."""
     blur = USUAL_BLUR
     for _ in range(6):
-        if (rim := _fit_once(image, guess, stretch, blur, True, SECTORS)) is None:
+        if (rim := _fit_once(image, guess, stretch, blur, 0, SECTORS)) is None:
             break
         if _moved(rim) < 1:
             return rim if rim.support >= MIN_SUPPORT else None
@@ -119,9 +121,9 @@ def follow_rim(
 ) -> Rim | None:
     """The quick form of `fit_rim`, for a boundary that is still much like `last`."""
     most = FOLLOWED_SECTORS if last.stddev_px < DISTINCT_RADII * guess.radius_px else SECTORS
-    rim = _fit_once(image, guess, stretch, last.blur, refocus, most)
+    rim = _fit_once(image, guess, stretch, last.blur, FOCUS_HOLD if refocus else 1, most)
     if rim and _moved(rim) > 2:
-        rim = _fit_once(image, rim.outline, stretch, rim.blur, True, SECTORS)
+        rim = _fit_once(image, rim.outline, stretch, rim.blur, FOCUS_HOLD, SECTORS)
         rim = rim if rim and _moved(rim) <= 2 else None
     return rim if rim and rim.support >= max(MIN_SUPPORT, 0.85 * last.support) else None
 
@@ -136,7 +138,7 @@ def _moved(rim: Rim) -> float:
 
 
 def _fit_once(
-    image: np.ndarray, guess: Ellipse, stretch: complex, blur: int, refocus: bool, most: int
+    image: np.ndarray, guess: Ellipse, stretch: complex, blur: int, hold: float, most: int
 ) -> Rim | None:
     pitch_px = _pitch_px(guess)
     offsets_px = OFFSETS * pitch_px
@@ -148,7 +150,7 @@ def _fit_once(
     rays = directions(SECTORS, RAYS_PER_SECTOR).take(sectors, 1)
     samples = sample(image, ring_points(guess, offsets_px, rays)).astype(np.float32)
     mean = np.full(RAYS_PER_SECTOR, 1 / RAYS_PER_SECTOR, np.float32)
-    edges = find_edges(mean @ samples.reshape(-1, *rays.shape), blur, refocus)
+    edges = find_edges(mean @ samples.reshape(-1, *rays.shape), blur, hold)
     if len(edges.profile) < MIN_SECTORS:
         return None
 
