@@ -24,7 +24,7 @@ CHECKS = [
 
 setup(
     name=NAME,
-    version="0.1.0",
+    version="0.2.0",
     description="Metric depth from a laparoscope with a passive stripe projector, for ROS 2",
     license="Apache-2.0",
     python_requires=">=3.11",

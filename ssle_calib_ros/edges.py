@@ -12,13 +12,17 @@ OFFSETS = np.arange(-12.0, 13.0)
 EDGE_POSITIONS = np.arange(-6.0, 6.1, 0.5)
 BLURS = 0.6 * 1.05 ** np.arange(43)
 
-MAX_BLUR_FOR_BEND = 2.0
-"""In samples. Under more blur, a bend in the field's brightness looks like a shift of the edge."""
+MAX_BLUR, MAX_BLUR_FOR_BEND = 4.0, 2.0
+"""In samples. Above the second, a bend in the field's brightness looks like a shift of the edge."""
 MIN_GLOW = 0.03
 """A share of the contrast. Fitting a bend that is not there only adds noise."""
 MIN_CONTRAST = 1.5
 """Grey levels between the field and its surround."""
+MAX_RISE = 0.4
+"""Within the field, over four samples, as a share of the contrast."""
 MIN_BLUR_PROFILES = 20
+REFOCUSED = 5
+"""Steps of `BLURS`. More is no noise."""
 
 
 def _mean_of(start: int, stop: int) -> np.ndarray:
@@ -50,24 +54,28 @@ class Edges:
     """In samples."""
     variance: np.ndarray
     contrast: np.ndarray
-    blur: int
-    """An index into `BLURS`. One field stop has one blur all round."""
+    focus: float
+    """A fractional index into `BLURS`. One field stop has one blur all round."""
+    too_soft: bool
+    """For the profiles to hold the whole edge. Its foot would pass for a sharp edge further out."""
 
 
-def find_edges(levels: np.ndarray, blur: int, hold: float) -> Edges:
+def find_edges(levels: np.ndarray, focus: float, gain: float) -> Edges:
     """`levels` is float32 `(OFFSETS, profiles)`.
 
-    `blur` is kept unless another cuts the misfit by more than the share `hold`; 1 tries no other.
+    `focus` moves by the share `gain` toward the blur that fits best, or all the way if it is far.
     """
     summary = _SUMMARY @ levels
     (contrast, rise, glow), profiles = summary[:3], summary[3:]
     rise = abs(rise) / np.maximum(contrast, 1e-3)
     energy = np.einsum("ij,ij->j", profiles, profiles)
-    if hold < 1:
+    if gain:
         # The profiles that are flattest inside tell the blur best.
         count = max(MIN_BLUR_PROFILES, len(rise) // 3)
         flattest = np.argsort(rise + (contrast < MIN_CONTRAST))[:count]
-        blur = _best_blur(profiles[:, flattest], energy[flattest], blur, hold)
+        change = _best_blur(profiles[:, flattest], energy[flattest], round(focus)) - focus
+        focus += change * (gain if abs(change) < REFOCUSED else 1)
+    blur = round(focus)
     # The lit disc's glow bends the profile. A camera's sharpening does too, as a bright line just
     # inside the edge, but fitting that would move the edge.
     distinct = BLURS[blur] < MAX_BLUR_FOR_BEND and median(contrast) > 2 * MIN_CONTRAST
@@ -79,10 +87,13 @@ def find_edges(levels: np.ndarray, blur: int, hold: float) -> Edges:
     variance = noise / curvature * (2 * spacing**2)
     rising = step[row, np.arange(len(row))] > 0
     found = (rising & (abs(shift) < 1) & (variance < 1) & (contrast > MIN_CONTRAST)).nonzero()[0]
+    too_soft = bool(
+        BLURS[blur] > MAX_BLUR or np.count_nonzero(rise[found] < MAX_RISE) < len(found) / 4
+    )
     # A steep rise, as beside the lit disc, is also curved, and that shifts the fitted edge.
     variance += (3 * float(BLURS[blur]) * rise) ** 2
     position = EDGE_POSITIONS[row] + spacing * shift
-    return Edges(found, position[found], variance[found], contrast[found], blur)
+    return Edges(found, position[found], variance[found], contrast[found], focus, too_soft)
 
 
 @cache
@@ -107,7 +118,7 @@ def _explained(profiles: np.ndarray, blur: int, bend: bool) -> tuple[np.ndarray,
     return np.einsum("kij,kij->ij", terms, terms), step
 
 
-def _best_blur(profiles: np.ndarray, energy: np.ndarray, start: int, hold: float) -> int:
+def _best_blur(profiles: np.ndarray, energy: np.ndarray, start: int) -> int:
     misfits: dict[int, float] = {}
 
     def misfit(blur: int) -> float:
@@ -126,7 +137,7 @@ def _best_blur(profiles: np.ndarray, energy: np.ndarray, start: int, hold: float
                 blur, stride = trial, stride + 1
             else:
                 stride = int(stride > 1)
-    return blur if misfit(start) - misfit(blur) > hold else start
+    return blur
 
 
 def _peak(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

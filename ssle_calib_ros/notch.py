@@ -1,5 +1,6 @@
 """The notches: found by correlation along the ring, then placed by fitting their templates."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ SPARE_CANDIDATES = 2
 MIN_FILL = 0.25
 """The notch shows the scene, so it is at least this bright against the rim's dim parts."""
 MIN_CORRELATION, MIN_DIM_CORRELATION = 0.7, 0.85
+MIN_LONE_CORRELATION, TIED_CORRELATION = 0.92, 0.04
 MIN_SYMMETRY = 0.85
 MAX_GLOW = 2.0
 LEARNT_SLACK_RADII = 0.003
@@ -51,18 +53,24 @@ class NotchFit:
 
 def find_notch(image: np.ndarray, rim: Rim, notches: tuple[Notch, ...]) -> NotchFit | None:
     """None when no notch shows, or when the marks could be read in more than one way."""
-    fits = [
-        (mark, fit)
-        for mark in _marks(image, rim, notches, range(SECTORS))
-        for notch in notches
-        if (fit := _fit(image, rim, notch, mark, any_shape=len(notches) == 1))
-    ]
+    marks = []
+    for mark_rad in _marks(image, rim, notches, range(SECTORS)):
+        fits = [_fit(image, rim, notch, mark_rad, len(notches) == 1) for notch in notches]
+        if likest := max((fit.confidence for fit in fits if fit), default=0):
+            marks.append(
+                [fit for fit in fits if fit and fit.confidence > likest - TIED_CORRELATION]
+            )
     # A reading is an angle that explains every mark which looks like a notch.
-    marks, readings = {mark for mark, _ in fits}, []
-    for first in (fit for mark, fit in fits if mark == fits[0][0]):
-        turns = [math.remainder(fit.angle_rad - first.angle_rad, math.tau) for _, fit in fits]
-        agreeing = [fit for (_, fit), t in zip(fits, turns, strict=True) if abs(t) < SAME_ANGLE_RAD]
-        if len(agreeing) == len(marks):
+    readings = []
+    for first in marks[0] if marks else ():
+        agreeing = [
+            fit
+            for fit in itertools.chain(*marks)
+            if abs(math.remainder(fit.angle_rad - first.angle_rad, math.tau)) < SAME_ANGLE_RAD
+        ]
+        # Of several notches, one alone must show plainly which it is.
+        sure = len(notches) == 1 or len(marks) > 1 or first.confidence > MIN_LONE_CORRELATION
+        if sure and len(agreeing) == len(marks):
             readings.append(min(agreeing, key=lambda fit: fit.stddev_rad))
     return readings[0] if len(readings) == 1 else None
 
@@ -73,7 +81,9 @@ def follow_notch(image: np.ndarray, rim: Rim, last: NotchFit, angle_rad: float) 
     nearby = range(sector - FOLLOWED_SECTORS, sector + FOLLOWED_SECTORS)
     mark_rad = next(_marks(image, rim, (last.notch,), nearby), None)
     fit = None if mark_rad is None else _settle(image, rim, last.notch, mark_rad, last.degree)
-    return fit if fit and fit.stddev_rad < max(PRECISE_RAD, 1.5 * last.stddev_rad) else None
+    if fit is None or fit.confidence < last.confidence - 2 * TIED_CORRELATION:
+        return None
+    return fit if fit.stddev_rad < max(PRECISE_RAD, 1.5 * last.stddev_rad) else None
 
 
 @lru_cache(maxsize=16)

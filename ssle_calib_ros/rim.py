@@ -14,9 +14,9 @@ SECTORS = 240
 RAYS_PER_SECTOR = 7
 FOLLOWED_SECTORS, DISTINCT_RADII = 100, 0.0002
 """Following takes only this many sectors of a rim that they fit this well. The filter helps."""
-USUAL_BLUR = 14
-FOCUS_HOLD = 0.05
-"""Each change of blur moves the radius a little, so a sequence keeps its blur through noise."""
+USUAL_FOCUS = 14.0
+FOCUS_GAIN = 0.25
+"""Each change of blur moves the radius a little, so a sequence averages it."""
 MIN_SUPPORT = 0.35
 """The share of the rim in view that must show an edge on the outline."""
 MIN_SECTORS = SECTORS // 12
@@ -77,7 +77,10 @@ class Rim:
     """Of centre and radius together, given the shape."""
     out_of_round_px: float
     """How far the edge in view strays from the shape that was asked for."""
-    blur: int
+    pitch_px: float
+    """Of the samples along the radius."""
+    focus: float
+    """As in `Edges`."""
     dim_contrast: float
     """Grey levels between field and surround, where the rim is dimmest but for a tenth."""
     support: float
@@ -89,7 +92,7 @@ class Rim:
     @property
     def blur_px(self) -> float:
         """The standard deviation of the edge's blur."""
-        return float(BLURS[self.blur]) * _pitch_px(self.outline)
+        return float(BLURS[round(self.focus)]) * self.pitch_px
 
     @property
     def free_outline(self) -> Ellipse:
@@ -106,13 +109,16 @@ class Rim:
 
 def fit_rim(image: np.ndarray, guess: Ellipse, stretch: complex) -> Rim | None:
     """From a guess that is a few pixels off, preferring this shape. None if it does not settle."""
-    blur = USUAL_BLUR
-    for _ in range(6):
-        if (rim := _fit_once(image, guess, stretch, blur, 0, SECTORS)) is None:
-            break
-        if _moved(rim) < 1:
-            return rim if rim.support >= MIN_SUPPORT else None
-        guess, blur = rim.outline, rim.blur
+    finest_px = max(0.6, guess.radius_px / 600)
+    for pitch_px in (finest_px, 2 * finest_px):
+        outline, focus = guess, USUAL_FOCUS
+        for _ in range(6):
+            rim = _fit_once(image, outline, stretch, pitch_px, focus, 1, SECTORS)
+            if rim is None:
+                break
+            if _moved(rim) < 1:
+                return rim if rim.support >= MIN_SUPPORT else None
+            outline, focus = rim.outline, rim.focus
     return None
 
 
@@ -121,37 +127,41 @@ def follow_rim(
 ) -> Rim | None:
     """The quick form of `fit_rim`, for a boundary that is still much like `last`."""
     most = FOLLOWED_SECTORS if last.stddev_px < DISTINCT_RADII * guess.radius_px else SECTORS
-    rim = _fit_once(image, guess, stretch, last.blur, FOCUS_HOLD if refocus else 1, most)
+    gain = FOCUS_GAIN if refocus else 0
+    rim = _fit_once(image, guess, stretch, last.pitch_px, last.focus, gain, most)
     if rim and _moved(rim) > 2:
-        rim = _fit_once(image, rim.outline, stretch, rim.blur, FOCUS_HOLD, SECTORS)
+        rim = _fit_once(image, rim.outline, stretch, rim.pitch_px, rim.focus, FOCUS_GAIN, SECTORS)
         rim = rim if rim and _moved(rim) <= 2 else None
-    return rim if rim and rim.support >= max(MIN_SUPPORT, 0.85 * last.support) else None
-
-
-def _pitch_px(outline: Ellipse) -> float:
-    return max(0.6, outline.radius_px / 600)
+    if rim is None or rim.support < max(MIN_SUPPORT, 0.85 * last.support):
+        return None
+    return rim
 
 
 def _moved(rim: Rim) -> float:
     """In samples, how far the outline lies from its guess."""
-    return rim.outline.distance_px(rim.evidence.base) / _pitch_px(rim.outline)
+    return rim.outline.distance_px(rim.evidence.base) / rim.pitch_px
 
 
 def _fit_once(
-    image: np.ndarray, guess: Ellipse, stretch: complex, blur: int, hold: float, most: int
+    image: np.ndarray,
+    guess: Ellipse,
+    stretch: complex,
+    pitch_px: float,
+    focus: float,
+    gain: float,
+    most_sectors: int,
 ) -> Rim | None:
-    pitch_px = _pitch_px(guess)
     offsets_px = OFFSETS * pitch_px
     sectors = _in_view(guess, offsets_px, image.shape)
     in_view = len(sectors) / SECTORS
     if len(sectors) < MIN_SECTORS:
         return None
-    sectors = sectors[:: max(1, len(sectors) // most)]
+    sectors = sectors[:: max(1, len(sectors) // most_sectors)]
     rays = directions(SECTORS, RAYS_PER_SECTOR).take(sectors, 1)
     samples = sample(image, ring_points(guess, offsets_px, rays)).astype(np.float32)
     mean = np.full(RAYS_PER_SECTOR, 1 / RAYS_PER_SECTOR, np.float32)
-    edges = find_edges(mean @ samples.reshape(-1, *rays.shape), blur, hold)
-    if len(edges.profile) < MIN_SECTORS:
+    edges = find_edges(mean @ samples.reshape(-1, *rays.shape), focus, gain)
+    if edges.too_soft or len(edges.profile) < MIN_SECTORS:
         return None
 
     design, values_px = _DESIGN[sectors[edges.profile]], edges.position * pitch_px
@@ -163,7 +173,9 @@ def _fit_once(
     dim_contrast = float(np.sort(edges.contrast)[len(design) // 10])
     evidence = _Evidence(guess, normal, best, scatter, on_outline)
     support = len(on_outline) / len(sectors)
-    return Rim(guess, 0, 0, edges.blur, dim_contrast, support, in_view, evidence).shaped(stretch)
+    return Rim(guess, 0, 0, pitch_px, edges.focus, dim_contrast, support, in_view, evidence).shaped(
+        stretch
+    )
 
 
 def _in_view(guess: Ellipse, offsets_px: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

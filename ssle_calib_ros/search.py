@@ -76,7 +76,9 @@ def _edge_points(
     peak = (middle >= rise[:-2]) & (middle > rise[2:]) & (outer < 0.3 * (bright - black))
     ray, row = np.nonzero((peak & visible).T)
     excess = step[row, ray] - 0.4 * outer[row, ray]
-    points = complex(x, y) + inward[row + 2] * rays[ray]
+    # Logarithms put a bright edge too far out, so the point moves to the middle of its rise.
+    climb = np.maximum(np.diff(levels[row + np.arange(5)[:, None], ray], axis=0), 1e-3)
+    points = complex(x, y) + (inward[row] - (np.arange(4) + 0.5) @ climb / climb.sum(0)) * rays[ray]
     for min_step in MIN_STEPS:
         chosen = np.flatnonzero(excess > max(min_step, 5 * noise))
         rank = np.arange(len(chosen)) - np.searchsorted(ray[chosen], ray[chosen])

@@ -16,7 +16,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import Image
 
-from ssle_common.messages import stamp_ns
+from ssle_common.messages import stamp_ns, time_message
 from ssle_common.node import start_ros
 
 
@@ -47,13 +47,17 @@ class Client:
             Image, topic, QoSProfile(depth=5, reliability=reliability)
         )
 
+    @property
+    def next_stamp_ns(self):
+        return (self._second + 1) * 10**9 + 123
+
     def send(self, image, **fields):
         """Publish under a new stamp, and return it."""
-        self._second += 1
         height, width = image.shape
         fields = {"encoding": "mono8", "height": height, "width": width, "step": width} | fields
         message = Image(data=array.array("B", image.tobytes()), **fields)
-        message.header.stamp.sec, message.header.stamp.nanosec = self._second, 123
+        message.header.stamp = time_message(self.next_stamp_ns)
+        self._second += 1
         self._publisher.publish(message)
         return stamp_ns(message.header)
 

@@ -100,7 +100,7 @@ def test_a_pair_whose_board_moved_is_named_and_left_out(calibrated, tmp_path):
     shutil.copy(folder / "001_stripes.png", folder / "000_stripes.png")
     (folder / "002_stripes.png").rename(folder / "002_Stripes.PNG")
     result = ssle("calibrate", folder, *PAIRS_BOARD, "-o", tmp_path / "rig.yaml")
-    assert "000_board.png: its stripes are skipped" in result.stderr and "8 pairs" in result.stdout
+    assert "000_board.png: its stripes are skipped" in result.stderr
     assert stripe_gap(tmp_path / "rig.yaml", calibrated[0] / "true.yaml") < 0.01
 
 

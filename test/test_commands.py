@@ -67,6 +67,13 @@ def test_an_empty_frame_is_a_result_and_an_unreadable_one_stops_no_other(image_s
         ("simulate -o {tmp}/out#1 --bag sqlite3", "cannot hold #"),
         ("simulate -o {set}", "not an empty folder"),
         ("simulate -o {tmp}/out --size 10x10", "--size"),
+        ("calibrate {set} --board 11 --square-mm 5", "like 11x8"),
+        ("calibrate {set} --board 11x8 --square-mm 0.005", "millimetres"),
+        ("calibrate {set} --board 11x8 --square-mm 5 -o {tmp}/notes.txt", "end in .yaml"),
+        ("calibrate {set} --board 11x8 --square-mm 5 --angle-topic /a", "not a rosbag"),
+        ("calibrate --board 11x8 --square-mm 5", "either INPUT"),
+        ("calibrate --board 11x8 --square-mm 90 --print {tmp}/out.pdf", "larger than"),
+        ("lens list --folder {tmp}/empty", "holds no lenses"),
     ],
 )
 def test_bad_input_gets_one_line_and_status_2(image_set, tmp_path, command, cause):

@@ -6,11 +6,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from studies import opencv_gap_px
 
 from ssle_calib_ros.raw_camera import raw_camera
 from ssle_calib_ros.rectify import Rectifier
 from ssle_common import geometry
 from ssle_common.geometry import Ellipse, ScopePose
+from ssle_common.lens import Lens
 from ssle_common.links import roll_transforms, tip_transform
 from ssle_ros.sim.rigs import random_rig
 
@@ -75,6 +77,47 @@ def test_opencv_rectifies_with_our_camera_info(rig, angle):
     rays = geometry.rotate((x - K[0, 2]) / K[0, 0], (y - K[1, 2]) / K[1, 1], -angle)
     exact = pose.field_to_pixel(*geometry.ray_to_field(rig.lens, *rays))
     assert abs(np.subtract(mapped, exact)).max() < 0.01
+
+
+MODELS = {
+    "division_xi": -0.3,
+    "brown": (-0.32, 0.12, 0.002, -0.003, -0.01),
+    "rational": (0.4, 0.05, 0.001, 0.002, 0, 0.75, 0.1, 0),
+    "fisheye": (-0.08, 0.02, 0, 0),
+}
+
+
+def lens_of(model):
+    return Lens(
+        focal_length_radii=1.6, principal_point_radii=(0.02, -0.01), **{model: MODELS[model]}
+    )
+
+
+@pytest.mark.parametrize("model", MODELS)
+@given(angles, in_field, st.floats(-0.1, 0.1))
+def test_every_model_has_its_inverse_and_its_camera_info(model, angle, field, pixel_stretch):
+    lens, pose = lens_of(model), ScopePose(Ellipse((715.3, 544.8), 450, pixel_stretch), angle)
+    assert geometry.ray_to_field(lens, *geometry.field_to_ray(lens, *field)) == pytest.approx(field)
+    camera = raw_camera(lens, pose)
+    assert opencv_gap_px(lens, pose, camera.K, camera.distortion_model, camera.D) < 0.01
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_no_model_folds_the_corners_of_the_rectified_image_into_the_field(model):
+    lens = lens_of(model)
+    x, y = geometry.Pinhole.covering(lens, 64).lens_rays()
+    beyond = np.hypot(x, y) > geometry.field_extent(lens)
+    assert np.hypot(*geometry.ray_to_field(lens, x, y))[beyond].min() > 0.99
+
+
+@given(angles, st.complex_numbers(max_magnitude=0.1), st.floats(-0.15, 0.15))
+def test_a_pose_and_its_outline_give_each_other(angle, stop, pixel_stretch):
+    pose = ScopePose(Ellipse((715.3, 544.8), 450, pixel_stretch), angle)
+    outline, notch = pose.outline(stop), 1 + stop
+    x, y = outline.from_pixel(*pose.field_to_pixel(notch.real, notch.imag))
+    back = ScopePose.from_outline(outline, math.atan2(y, x), pixel_stretch)
+    assert math.hypot(x, y) == pytest.approx(1)
+    assert back.field_to_pixel(0.3, 0.5) == pytest.approx(pose.field_to_pixel(0.3, 0.5))
 
 
 @pytest.mark.parametrize(("angle", "radius_px"), [(-math.pi / 2, 250), (0.7, 450), (3.5, 900)])

@@ -4,21 +4,22 @@ import math
 
 import numpy as np
 import pytest
-from helpers import cloud_errors_mm, json_lines, read_ply, ssle, truth_of
+import studies
+from helpers import cloud_errors_mm, depth_score, json_lines, read_ply, ssle, truth_of
 
 from ssle_common.errors import InputError
 from ssle_common.sources import open_source
 
 
-def tracked(folder):
+def tracked(folder, *options):
     truths = truth_of(folder)
-    rows = json_lines(ssle("track", folder / "images", "--json"))
+    rows = json_lines(ssle("track", folder / "images", "--json", *options))
     assert len(rows) == len(truths)
     return [(row, truths.get(row["name"]) or truths[row["name"][:-4]]) for row in rows]
 
 
 @pytest.mark.parametrize(
-    ("name", "rim_px", "notch_deg"), [("rendered/depth", 0.2, 0.05), ("real/boundary", 1.5, 0.3)]
+    ("name", "rim_px", "notch_deg"), [("rendered/depth", 0.08, 0.02), ("real/boundary", 1.0, 0.3)]
 )
 def test_tracking(shared, name, rim_px, notch_deg):
     pairs = tracked(shared / name)
@@ -32,6 +33,35 @@ def test_tracking(shared, name, rim_px, notch_deg):
     turns = [r["notch_angle_deg"] - t["notch_angle_deg"] for r, t in pairs if t["notch_angle_deg"]]
     assert np.mean(rims) < rim_px
     assert np.mean([abs(math.remainder(turn, 360)) for turn in turns]) < notch_deg
+
+
+def test_the_filter_keeps_up_with_play_in_a_real_coupler(shared):
+    gaps_px = studies.video_gaps_px(shared / "real/video/laparoscopy.mp4")
+    assert len(gaps_px) == 120 and max(gaps_px) < 1
+
+
+def test_real_dots_that_were_left_out_fit_no_worse_than_under_opencv(shared):
+    ours_px, opencv_px = (studies.held_out_errors(shared / "real/boundary") ** 2).mean(0) ** 0.5
+    assert ours_px <= opencv_px
+
+
+def test_calibrating_from_path_traced_pairs(shared, tmp_path):
+    boards, scenes, rig = (
+        shared / "rendered/calibration",
+        shared / "rendered/depth",
+        tmp_path / "r.yaml",
+    )
+    ssle("calibrate", boards, "--board", "11x8", "--square-mm", 5, "-o", rig)
+    for row, true in tracked(boards, "--rig", rig):
+        assert row["focal_px"] == pytest.approx(true["focal_px"], rel=0.002)
+        assert math.dist(row["principal_point"], true["principal_point"]) < 0.5
+    scores = []
+    for name in (rig, "reference"):
+        ssle("depth", scenes, "-o", tmp_path, "--rig", name)
+        scores.append(depth_score(scenes, tmp_path))
+    assert scores[0][0] < scores[1][0] + 0.15 and scores[0][1] > 0.9
+    too_near = ssle("depth", shared / "rendered/too_near", "-o", tmp_path, "--rig", rig)
+    assert too_near.stderr.count("nearer") == 2 and "0 of 2 frames" in too_near.stderr
 
 
 def test_depth_on_path_traced_frames(shared, tmp_path):

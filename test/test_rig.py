@@ -56,6 +56,11 @@ def test_a_saved_rig_loads_equal(tmp_path_factory, seed):
         ("  period: 0.054", "  period: 0.054\n  period: 0.06", "period is set again"),
         ("  period", "\tperiod", "not valid YAML on line 17"),
         ("mask:", "#" * 70_000, "limit"),
+        ("  view_angle_deg: 0.0", "  fisheye: [0, 0, 0, 0]", "exactly one of"),
+        ("division_xi: -0.25", "brown: [-0.3, 0.1]", "brown must be .k1, k2, p1, p2, k3"),
+        ("division_xi: -0.25", "brown: [-0.6, 0, 0, 0, 0]", "rim has no ray"),
+        ("half_width_deg: 2.5", "outline: [[-1, 0], [0, 1], [1, 1]]", "start and end"),
+        ("working_range_m: [0.055, 0.150]", "", "working_range_m: Field required"),
     ],
 )
 def test_a_slip_is_named_in_one_line(tmp_path, old, new, cause):

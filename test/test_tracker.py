@@ -1,6 +1,7 @@
 import math
 
 import cv2
+import drawn
 import numpy as np
 import pytest
 from helpers import angle_error_deg, rim_error_px, without_notch
@@ -16,15 +17,8 @@ CENTER, RADIUS = (402.3, 297.6), 260.4
 
 def white_light(notches_rad=(), size=(800, 600), center=CENTER, radius=RADIUS, black=4, seed=0):
     """An ordinary endoscope's frame with cusp notches, drawn without the simulator."""
-    rng = np.random.default_rng(seed)
-    y, x = np.indices(size[::-1])
-    offset = x - center[0] + 1j * (y - center[1])
-    edge = np.ones(x.shape)
-    for angle in notches_rad:
-        edge += 0.055 * np.exp(-abs(np.angle(offset * np.exp(-1j * angle))) / 0.013)
-    scene = cv2.resize(rng.uniform(40, 220, (7, 9)), size, interpolation=cv2.INTER_CUBIC)
-    opening = cv2.GaussianBlur(np.clip(edge * radius - abs(offset) + 0.5, 0, 1), (0, 0), 0.8)
-    return (black + scene * opening + rng.normal(0, 1, x.shape)).clip(0, 255).astype(np.uint8)
+    marks = tuple(("cusp", angle) for angle in notches_rad)
+    return drawn.Drawn(size, complex(*center), radius, 0.0, marks, black=black).image(seed)
 
 
 def test_a_turning_scope_is_followed_and_a_jump_costs_no_frame(rig, turning):
@@ -57,6 +51,31 @@ def test_a_cusp_is_a_notch_too(angle_rad):
     track = Tracker().track(white_light([angle_rad]))
     assert rim_error_px(track.boundary, CENTER, RADIUS) < 0.2
     assert angle_error_deg(track.notch_angle_rad, angle_rad) < 0.2
+
+
+@pytest.mark.parametrize("trouble", drawn.TROUBLES)
+def test_the_rim_is_found_through(trouble):
+    for seed in range(4):
+        scope, image = drawn.troubled(trouble, seed)
+        track = Tracker().track(image)
+        rim_px, notch_deg = drawn.errors(scope, track)
+        # One arc of 60 degrees fixes its centre about 15 times less well than its own position.
+        assert rim_px < (1.5 if trouble == "a sixth in view" else 0.6) and track.confidence > 0.4
+        assert notch_deg < 0.2 if scope.marks else track.notch_angle_rad is None
+
+
+@pytest.mark.parametrize(
+    ("size", "radius", "blur"),
+    [((1440, 1200), 230, 0.7), ((720, 576), 230, 3.3), ((3840, 2160), 990, 6)],
+)
+def test_a_sharp_or_soft_rim_is_found_at_any_scale(size, radius, blur):
+    scope = drawn.Drawn(size, complex(*size) / 2 + 3.3, radius, blur=blur)
+    assert drawn.errors(scope, Tracker().track(scope.image()))[0] < 0.3
+
+
+def test_a_digit_on_the_rim_is_no_notch():
+    scope, image = drawn.troubled("overlays", 21)
+    assert (drawn.errors(scope, Tracker().track(image))[1] or 0) < 0.2
 
 
 def test_a_cropped_rim_is_found_past_a_raised_black_level_and_a_logo():
