@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ssle_calib_ros.angles import Angle, AngleSources
 from ssle_calib_ros.anomalies import MAX_OUT_OF_ROUND_RADII, Anomaly, Inspector
 from ssle_calib_ros.finder import Finder, Finding
 from ssle_calib_ros.orbit import Sighting
-from ssle_calib_ros.outside_angle import OutsideAngle
 from ssle_calib_ros.pose_filter import PoseFilter
+from ssle_calib_ros.rim import Rim
 from ssle_common.errors import InputError
 from ssle_common.geometry import Ellipse, ScopePose
 from ssle_common.lens import Notch
@@ -59,7 +60,7 @@ class Tracker:
     def reset(self) -> None:
         """Forget earlier frames, when the next is unrelated."""
         self._finder = Finder(self._lens.notches if self._lens else (Notch(),), self._pixel_stretch)
-        self._outside = OutsideAngle(self._optics)
+        self._angles = AngleSources(self._optics)
         self.inspector = Inspector(self._lens, self._pixel_stretch)
         self._filter: PoseFilter | None = None
         self._shape: tuple[int, ...] = ()
@@ -113,8 +114,8 @@ class Tracker:
             found = self._finder.find(image)
         if found is None:
             return None
-        angle = self._angle(found, encoder_rad)
-        stretch = self._expected_stretch(found.rim.outline, angle[0] if angle else None)
+        angle = self._angles.best(found.notch, encoder_rad)
+        stretch = self._expected_stretch(found.rim.outline, angle.rad if angle else None)
         if stretch is None:
             return found
         rim = found.rim if stretch == found.rim.outline.stretch else found.rim.shaped(stretch)
@@ -127,41 +128,26 @@ class Tracker:
     def _expected_stretch(self, outline: Ellipse, angle_rad: float | None) -> complex | None:
         if not self._stop_stretch:
             return self._pixel_stretch
-        return (
-            None
-            if angle_rad is None
-            else self._pose(outline, angle_rad).outline(self._stop_stretch).stretch
-        )
-
-    def _angle(self, found: Finding, encoder_rad: float | None) -> tuple[float, float, str] | None:
-        """The angle, its stddev and its source. A precise notch outranks the others."""
-        notch = found.notch
-        seen = (notch.angle_rad, notch.stddev_rad, "notch") if notch else None
-        if (notch and notch.stddev_rad < MAX_STDDEV_RADII) or not (
-            outside := self._outside.angle(encoder_rad)
-        ):
-            return seen
-        told = (*outside, "fixed" if self._outside.is_fixed else "encoder")
-        return min(seen or told, told, key=lambda angle: angle[1])
+        if angle_rad is None:
+            return None
+        return self._pose(outline, angle_rad).outline(self._stop_stretch).stretch
 
     def _measure(self, found: Finding, encoder_rad: float | None) -> Track:
-        rim, angle = found.rim, self._angle(found, encoder_rad)
-        problem = self._problem(found, angle)
-        if found.notch and found.notch.stddev_rad < MAX_STDDEV_RADII:
-            self._outside.compare(encoder_rad, found.notch.angle_rad)
-        if angle and angle[2] != "notch" and angle[1] > 2 * MAX_STDDEV_RADII:
+        rim, angle = found.rim, self._angles.best(found.notch, encoder_rad)
+        self._angles.compare(found.notch, encoder_rad)
+        problem = self._problem(rim, angle)
+        if angle and _has_disagreed(angle):
             angle = None
-        if rim.stddev_px < MAX_STDDEV_RADII * rim.outline.radius_px and not self._outside.is_fixed:
-            pose = self._pose(rim.outline, angle[0] if angle else 0.0)
-            self.inspector.check_turn(
-                Sighting(pose.boundary, pose.notch_angle_rad if angle else None)
-            )
+        if rim.stddev_px < MAX_STDDEV_RADII * rim.outline.radius_px and not self._angles.is_fixed:
+            pose = self._pose(rim.outline, angle.rad if angle else 0.0)
+            angle_rad = pose.notch_angle_rad if angle else None
+            self.inspector.check_turn(Sighting(pose.boundary, angle_rad))
 
         smooth, fresh = self._filter or PoseFilter(rim.outline, rim.stddev_px), not self._filter
         self._filter, self._age_s["boundary"], smooth.q_radii = smooth, 0.0, self._q_radii()
         if angle:
             self._age_s["angle"] = 0.0
-            smooth.correct_angle(*angle[:2])
+            smooth.correct_angle(angle.rad, angle.stddev_rad)
         if not fresh:
             smooth.correct_outline(rim.outline, rim.stddev_px)
         outline, angle_rad = smooth.outline, smooth.angle_rad
@@ -171,7 +157,7 @@ class Tracker:
             problem,
             outline,
             _direction_rad(outline, angle_rad),
-            angle[2],
+            angle.source,
             rim.support,
             found.notch.confidence if found.notch else 0.0,
             None if problem else self._pose(outline, angle_rad),
@@ -203,8 +189,8 @@ class Tracker:
             return complex(*self._lens.rotation_center_radii)
         return (self.inspector.orbit and self.inspector.orbit.q_radii) or 0j
 
-    def _problem(self, found: Finding, angle: tuple[float, float, str] | None) -> str | None:
-        rim, radius_px = found.rim, found.rim.outline.radius_px
+    def _problem(self, rim: Rim, angle: Angle | None) -> str | None:
+        radius_px = rim.outline.radius_px
         if angle is None and self._lens and not self._lens.notches:
             return (
                 "this scope has no notch, and no angle came with the frame: give an angle topic, "
@@ -214,13 +200,17 @@ class Tracker:
             return "no notch found on the boundary"
         if radius_px < MIN_RADIUS_PX:
             return f"the boundary's radius is {radius_px:.0f} pixels, under {MIN_RADIUS_PX}"
+        if _has_disagreed(angle):
+            return f"no notch found on the boundary, and the {angle.source} angle disagreed with it"
         # An error in angle moves the average point of the field about half as far as the rim.
-        if angle[2] != "notch" and angle[1] / 2 > MAX_STDDEV_RADII:
-            return f"no notch found on the boundary, and the {angle[2]} angle disagreed with it"
-        loose = math.hypot(rim.stddev_px / radius_px, angle[1] / 2) > MAX_STDDEV_RADII
+        loose = math.hypot(rim.stddev_px / radius_px, angle.stddev_rad / 2) > MAX_STDDEV_RADII
         if loose or (self._lens and rim.out_of_round_px > MAX_OUT_OF_ROUND_RADII * radius_px):
             return "the boundary or its notch is too faint or too unevenly lit to place precisely"
         return None
+
+
+def _has_disagreed(angle: Angle) -> bool:
+    return angle.source != "notch" and angle.stddev_rad / 2 > MAX_STDDEV_RADII
 
 
 def _direction_rad(outline: Ellipse, angle_rad: float) -> float:

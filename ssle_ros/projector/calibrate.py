@@ -1,14 +1,8 @@
-"""From a calibrated lens and pairs of board and stripe images to a whole rig.
-
-Stripes repeat, so the fit goes in stages. Their spacing on tilted boards has no such ambiguity, and
-gives the baseline. That tells which stripe is which, so that their phase can be fitted. Last, the
-edge of the lit disc fixes the projector's axis.
-"""
+"""From a calibrated lens and pairs of board and stripe images to a whole rig."""
 
 import math
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from pydantic import ValidationError
 
@@ -17,17 +11,10 @@ from ssle_calib_ros.calibration.calibrate import LensCalibration
 from ssle_calib_ros.calibration.shots import Say
 from ssle_common.errors import WorkError
 from ssle_common.rig import Mask, Projector, Rig, describe
-from ssle_ros.projector.disc import disc_edge
 from ssle_ros.projector.model import Model
 from ssle_ros.projector.plane import PlaneView
+from ssle_ros.projector.stages import MIN_PAIRS, PHASE_NOISE, fit_projector
 
-PHASE_NOISE, EDGE_NOISE = 0.004, 0.05
-"""In periods."""
-ON_PLANE = 0.04
-"""Stripes further than this many periods from their place lie on something else."""
-MAX_OFFSET = 0.012
-"""Of a whole view, in periods. More means that the board moved between its two images."""
-MIN_WINDOWS, MIN_PAIRS, MIN_EDGE_POINTS = 8, 2, 12
 WINDOWS_PER_VIEW = 3
 """How many independent measurements a view is worth: its windows share the error of its plane."""
 MAX_DEPTH_STDDEV = 0.01
@@ -45,19 +32,6 @@ class RigCalibration:
     """That the calibration adds, in the middle of the working range."""
 
 
-@dataclass(frozen=True)
-class _Stripes:
-    """What one view's windows on the plane measured."""
-
-    view: PlaneView
-    points_m: np.ndarray
-    fields: np.ndarray
-    coordinates: np.ndarray
-
-    def errors(self, model: Model) -> np.ndarray:
-        return _wrap(model.stripe(self.points_m) - self.coordinates)
-
-
 def calibrate_rig(
     lens: LensCalibration, range_m: tuple[float, float] | None = None, say: Say = lambda _: None
 ) -> RigCalibration:
@@ -72,11 +46,7 @@ def calibrate_rig(
     lacking = WorkError(f"these pairs do not determine the projector: add {advice}")
     if len(views) < MIN_PAIRS:
         raise lacking
-    model, views = _from_spacing(views, say)
-    model, measured = _from_phase(model, views, say)
-    if len(measured) < MIN_PAIRS:
-        raise lacking
-    model, measured = _with_disc(model, measured)
+    model, measured = fit_projector(views, say)
 
     errors = np.concatenate([stripes.errors(model) for stripes in measured])
     rms = math.sqrt(np.mean(errors**2))
@@ -102,127 +72,6 @@ def calibrate_rig(
     except ValidationError as error:
         raise WorkError(f"the fit gives no possible rig: {describe(error)}") from error
     return RigCalibration(rig, len(measured), rms, share * depth_m)
-
-
-def _wrap(periods: np.ndarray) -> np.ndarray:
-    return periods - periods.round()
-
-
-def _period_radii(model: Model, view: PlaneView) -> float:
-    return model.period * view.lens.focal_length_radii
-
-
-def _from_spacing(views: list[PlaneView], say: Say) -> tuple[Model, list[PlaneView]]:
-    """Fit the steps of the stripe coordinate between neighbouring windows on the boards."""
-    waves = np.array([view.wave() for view in views]) ** 2
-    wave = np.sqrt(waves[abs(waves[:, None] - waves).sum(1).argmin()])
-    model = Model.from_wave(wave, views[0].lens.focal_length_radii)
-    for _ in range(2):
-        pairs, kept = [], []
-        for view in views:
-            samples = view.demodulate(
-                model.stripe(view.points_m), _period_radii(model, view), view.valid
-            )
-            shifts = np.where(samples.on_board, samples.shifts, np.nan)
-            if np.count_nonzero(~np.isnan(shifts)) < MIN_WINDOWS:
-                say(f"{view.name}: its stripes are skipped: too few show on the board")
-                continue
-            kept.append(view)
-            for a, b in (
-                (np.s_[..., 1:], np.s_[..., :-1]),
-                (np.s_[..., 1:, :], np.s_[..., :-1, :]),
-            ):
-                known = ~np.isnan(step := _wrap(shifts[a] - shifts[b]))
-                pairs.append(
-                    np.vstack(
-                        (samples.points_m[a][:, known], samples.points_m[b][:, known], step[known])
-                    )
-                )
-        if len(views := kept) < MIN_PAIRS:
-            raise WorkError("too few pairs show stripes on the board: is the projector on?")
-        model = _fit_steps(model, np.hstack(pairs))
-    return model, views
-
-
-def _fit_steps(model: Model, pairs: np.ndarray) -> Model:
-    """`pairs` is `(7, n)`: two points, and how much more the stripes step than `model` says."""
-    ahead, behind = pairs[:3], pairs[3:6]
-    steps = model.stripe(ahead) - model.stripe(behind) + pairs[6]
-    return model.fit(lambda m: (m.stripe(ahead) - m.stripe(behind) - steps) / PHASE_NOISE)
-
-
-def _measure(model: Model, view: PlaneView, spread: bool) -> _Stripes:
-    """The windows on the board; with `spread`, all that join them and lie on its plane."""
-    lit = (
-        np.hypot(*(mask := model.mask(view.points_m)))
-        < model.projector.lit_radius - model.period / 3
-    )
-    expected = mask[1] / model.period + model.phase_periods
-    samples = view.demodulate(expected, _period_radii(model, view), lit)
-    chosen = samples.on_board & ~np.isnan(samples.shifts)
-    if spread:
-        fitting = abs(samples.shifts) < ON_PLANE
-        regions = cv2.connectedComponents(fitting.view(np.uint8), connectivity=4)[1]
-        chosen = fitting & np.isin(regions, regions[chosen])
-    points_m = samples.points_m[:, chosen]
-    coordinates = model.stripe(points_m) + samples.shifts[chosen]
-    return _Stripes(view, points_m, samples.fields[chosen], coordinates)
-
-
-def _fit_stripes(model: Model, measured: list[_Stripes], edge_m: np.ndarray | None = None) -> Model:
-    points_m = np.hstack([stripes.points_m for stripes in measured])
-    coordinates = np.concatenate([stripes.coordinates for stripes in measured])
-    edge_m = points_m[:, :0] if edge_m is None else edge_m
-
-    def residuals(trial: Model) -> np.ndarray:
-        outside = (np.hypot(*trial.mask(edge_m)) - trial.projector.lit_radius) / trial.period
-        return np.r_[
-            _wrap(trial.stripe(points_m) - coordinates) / PHASE_NOISE, outside / EDGE_NOISE
-        ]
-
-    return model.fit(residuals)
-
-
-def _from_phase(model: Model, views: list[PlaneView], say: Say) -> tuple[Model, list[_Stripes]]:
-    measured = [_measure(model.lit_to(math.inf), view, spread=False) for view in views]
-    errors = np.concatenate([stripes.errors(model) for stripes in measured])
-    model = model.shifted(-np.angle(np.exp(1j * math.tau * errors).sum()) / math.tau).lit_to(
-        math.inf
-    )
-    while len(measured) >= MIN_PAIRS:
-        model = _fit_stripes(model, measured)
-        offsets = [np.median(abs(stripes.errors(model))) for stripes in measured]
-        if max(offsets) < MAX_OFFSET:
-            break
-        moved = measured.pop(int(np.argmax(offsets)))
-        say(f"{moved.view.name}: its stripes are skipped: they lie elsewhere; did the board move?")
-    return model, measured
-
-
-def _with_disc(model: Model, measured: list[_Stripes]) -> tuple[Model, list[_Stripes]]:
-    """Spread out from the boards over their panel, up to the edge of the light."""
-    views = [stripes.view for stripes in measured]
-    for _ in range(2):
-        model = _fit_stripes(model, measured := [_measure(model, v, spread=True) for v in views])
-    edge_m = np.hstack([disc_edge(stripes.view, model, stripes.fields) for stripes in measured])
-    if edge_m.shape[1] >= MIN_EDGE_POINTS:
-        lit = model.lit_to(float(np.median(np.hypot(*model.mask(edge_m)))))
-        lit = _fit_stripes(lit, measured, edge_m)
-        outside = abs(np.hypot(*lit.mask(edge_m)) - lit.projector.lit_radius) / lit.period
-        if (on_edge := outside < 4 * EDGE_NOISE).mean() > 0.5:
-            measured = [_measure(lit, view, spread=True) for view in views]
-            return _fit_stripes(lit, measured, edge_m[:, on_edge]), measured
-
-    fields = np.concatenate([stripes.fields for stripes in measured])
-    outermost = fields[abs(fields) > 1 - 2.5 * _period_radii(model, views[0])]
-    if len(np.unique(np.angle(outermost) // (math.tau / 12))) < 6:
-        raise WorkError(
-            "the edge of the projector's light lies on no board: "
-            "add pairs with the board on a flat white panel that fills the view"
-        )
-    rim = np.exp(1j * np.linspace(0, math.tau, 60))
-    reach = max(np.hypot(*model.mask(view.points_at(rim))).max() for view in views)
-    return model.lit_to(reach + model.period), measured
 
 
 def _disparity(model: Model, depth_m: float) -> float:

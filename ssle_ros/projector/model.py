@@ -26,11 +26,11 @@ class Model:
 
     @classmethod
     def from_wave(cls, wave: complex, focal_radii: float) -> Self:
-        """A projector at the lens that shows these stripes, in periods per radius."""
+        """A projector at the lens that lights everything with these stripes, in periods per radius."""
         heading_deg = math.degrees(math.remainder(np.angle(wave) - math.pi / 2, math.pi))
         period = 1 / abs(wave) / focal_radii
         return cls(
-            np.array((0, 0, 0, 0, 0, heading_deg, -0.15, 1.0, period, 0)).clip(_LOWER, _UPPER)
+            np.array((0, 0, 0, 0, 0, heading_deg, -0.15, _UPPER[7], period, 0)).clip(_LOWER, _UPPER)
         )
 
     @property
