@@ -30,13 +30,13 @@ class AngleSources:
     """
 
     def __init__(self, optics: Optics | None) -> None:
-        self.is_fixed = bool(optics and optics.head.fixed_roll_deg is not None)
+        self._is_fixed = bool(optics and optics.head.fixed_roll_deg is not None)
         self._zero_rad: float | None = None
         """The notch's angle at a reading of 0, as last seen."""
         self._leg: tuple[float, float] | None = None
         """That zero and the reading, where the turn that is being checked began."""
         self._stddev_rad = math.inf
-        if optics and (self.is_fixed or not optics.lens.notches):
+        if optics and (self._is_fixed or not optics.lens.notches):
             head = optics.head
             roll_deg = head.encoder_zero_deg if head.fixed_roll_deg is None else head.fixed_roll_deg
             self._zero_rad = math.radians(roll_deg) + NOTCH_UP_RAD
@@ -45,17 +45,17 @@ class AngleSources:
     def best(self, notch: NotchFit | None, encoder_rad: float | None) -> Angle | None:
         """A precise notch outranks the others."""
         seen = Angle(notch.angle_rad, notch.stddev_rad, "notch") if notch else None
-        reading_rad = 0.0 if self.is_fixed else encoder_rad
+        reading_rad = 0.0 if self._is_fixed else encoder_rad
         if reading_rad is None or self._zero_rad is None or math.isinf(self._stddev_rad):
             return seen
         if seen and seen.stddev_rad < max(PRECISE_NOTCH_RAD, self._stddev_rad):
             return seen
-        source = "fixed" if self.is_fixed else "encoder"
+        source = "fixed" if self._is_fixed else "encoder"
         return Angle((self._zero_rad + reading_rad) % math.tau, self._stddev_rad, source)
 
     def compare(self, notch: NotchFit | None, encoder_rad: float | None) -> None:
         """Learn the zero from a precise notch, and the error from how it moves over a turn."""
-        reading_rad = 0.0 if self.is_fixed else encoder_rad
+        reading_rad = 0.0 if self._is_fixed else encoder_rad
         if reading_rad is None or notch is None or notch.stddev_rad > PRECISE_NOTCH_RAD:
             return
         self._zero_rad = notch.angle_rad - reading_rad

@@ -7,24 +7,28 @@ needs no turn to show, and is reported at once.
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from enum import Enum
 
-from ssle_calib_ros.orbit import SAME_ZOOM, Orbit, Sighting, fit_orbit, steady_orbit
+from ssle_calib_ros.angle_check import AngleCheck
+from ssle_calib_ros.orbit import PLAY_RADII, Orbit, Sighting, fit_orbit, steady_run
 from ssle_calib_ros.rim import Rim
 from ssle_common.lens import Lens
 
 Q_TOLERANCE_RADII = 0.005
 # On the reference rig, 0.001 radii of error moves a surface at 100 mm by 1.5 mm.
 MAX_OUT_OF_ROUND_RADII = 0.001
+MIN_TIMES_LUMPINESS = 3.0
 RESEATED_SHARE = 0.6
 """Of that limit. A scope that hovers at it must not pass on every other frame."""
 KEYFRAMES, RECHECK_KEYFRAMES = 24, 3
-MIN_KEYFRAMES, MIN_KEYFRAMES_WITHOUT_ANGLES = 4, 8
+MIN_KEYFRAMES, MIN_KEYFRAMES_WITHOUT_ANGLES = 3, 8
 
 
 class Anomaly(Enum):
     WRONG_LENS = "wrong lens"
     BADLY_SEATED = "badly seated"
+    WRONG_ANGLE = "wrong angle"
 
 
 def q_tolerance_radii(lens: Lens) -> float:
@@ -40,7 +44,8 @@ class Inspector:
         self._keyframes: deque[Sighting] = deque(maxlen=KEYFRAMES)
         self._shape: Anomaly | None = None
         self._shape_words = ""
-        self._turned = 0
+        self._turned, self._by_encoder = 0, False
+        self._angle_check = AngleCheck()
         self.orbit: Orbit | None = None
         """Of the latest turn."""
         self.turns_rightly: bool | None = None
@@ -48,21 +53,29 @@ class Inspector:
 
     @property
     def anomaly(self) -> Anomaly | None:
-        return self._shape or (Anomaly.WRONG_LENS if self.turns_rightly is False else None)
+        if self._shape or self._angle_check.is_wrong:
+            return self._shape or Anomaly.WRONG_ANGLE
+        return Anomaly.WRONG_LENS if self.turns_rightly is False else None
 
     @property
     def words(self) -> str:
         """What is wrong, and what to do about it."""
         if self._shape:
             return f"{self._shape.value}: {self._shape_words}"
+        if self._angle_check.is_wrong:
+            return (
+                "wrong angle: the boundary shows a turn that the given angle does not follow; "
+                "check the encoder and its sign, or that a scope declared fixed is so"
+            )
         return (
             "wrong lens: the scope does not turn about the centre that its rig file gives; "
             "load this scope's file, or mount the right scope and give it a quarter turn"
-        )
+        ) + ". A wrong zero or sign of the encoder looks the same" * self._by_encoder
 
     def lose_sight(self) -> None:
         """Another scope may be mounted by the next frame."""
         self._keyframes.clear()
+        self._angle_check.lose_sight()
         self.orbit = None
         if self.turns_rightly:
             self.turns_rightly = None
@@ -72,26 +85,35 @@ class Inspector:
         limit_px = MAX_OUT_OF_ROUND_RADII * rim.outline.radius_px
         if rim.out_of_round_px < RESEATED_SHARE * limit_px:
             self._shape = None
-        elif rim.out_of_round_px > limit_px + 3 * rim.stddev_px:
+        elif rim.out_of_round_px > limit_px + 3 * rim.stddev_px and (
+            rim.out_of_round_px > MIN_TIMES_LUMPINESS * rim.lumpiness_px
+        ):
             self._shape, self._shape_words = self._explain(rim, limit_px)
 
-    def check_turn(self, sighting: Sighting) -> None:
-        keyframes, radius_px = self._keyframes, sighting.boundary.radius_px
-        if keyframes and abs(keyframes[0].boundary.radius_px / radius_px - 1) > SAME_ZOOM:
+    def check_turn(self, sighting: Sighting, source: str | None) -> None:
+        """`source` is that of the sighting's angle."""
+        if source not in (None, "notch"):
+            self._angle_check.check(sighting)
+        keyframes = self._keyframes
+        if keyframes and not sighting.same_zoom(keyframes[0]):
             keyframes.clear()
-        if keyframes and not sighting.differs(keyframes[-1]):
+        if source == "fixed" or (keyframes and not sighting.differs(keyframes[-1])):
             return
         keyframes.append(sighting)
-        self._turned += 1
+        self._turned, self._by_encoder = self._turned + 1, source == "encoder"
         if self.turns_rightly and self._turned % RECHECK_KEYFRAMES:
             return
-        orbit = steady_orbit(keyframes)
-        angles = sum(keyframe.angle_rad is not None for keyframe in keyframes)
-        if orbit and (angles >= MIN_KEYFRAMES or len(keyframes) >= MIN_KEYFRAMES_WITHOUT_ANGLES):
+        usable = [keyframe for keyframe in keyframes if keyframe.angle_rad is not None]
+        if len(usable) < MIN_KEYFRAMES or sighting.angle_rad is None:
+            centers = [Sighting(keyframe.boundary, None) for keyframe in keyframes]
+            usable = centers if len(centers) >= MIN_KEYFRAMES_WITHOUT_ANGLES else []
+        orbit, run = steady_run(usable)
+        # So few fit some orbit by chance, unless they fit it closely.
+        if orbit and (len(run) > MIN_KEYFRAMES or orbit.residual_radii < PLAY_RADII):
             self.orbit = orbit
-            self._judge(orbit)
+            self._judge(orbit, run)
 
-    def _judge(self, orbit: Orbit) -> None:
+    def _judge(self, orbit: Orbit, run: Sequence[Sighting]) -> None:
         if not (self._lens and (q_radii := self._lens.rotation_center_radii)):
             return
         tolerance, distance = q_tolerance_radii(self._lens), orbit.distance_radii(q_radii)
@@ -99,7 +121,7 @@ class Inspector:
             self.turns_rightly = True
         elif distance - orbit.error_radii > tolerance and self.turns_rightly is not False:
             # Over a short turn, a coupler that slides looks like another Q.
-            wary = fit_orbit(self._keyframes, drifting=True)
+            wary = fit_orbit(run, drifting=True)
             if wary and wary.distance_radii(q_radii) - wary.error_radii > tolerance:
                 self.turns_rightly = False
 

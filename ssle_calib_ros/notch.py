@@ -10,7 +10,7 @@ import numpy as np
 
 from ssle_calib_ros.notch_template import template
 from ssle_calib_ros.rim import Rim
-from ssle_calib_ros.ring import directions, on_sensor, ring_points, sample
+from ssle_calib_ros.ring import directions, median, on_sensor, ring_points, sample
 from ssle_common.geometry import ScopePose
 from ssle_common.lens import Notch
 from ssle_common.notch_shape import mean_width_rad
@@ -24,8 +24,10 @@ MIN_FILL = 0.25
 """The notch shows the scene, so it is at least this bright against the rim's dim parts."""
 MIN_CORRELATION, MIN_DIM_CORRELATION = 0.7, 0.85
 MIN_LONE_CORRELATION, TIED_CORRELATION = 0.92, 0.04
-MIN_SYMMETRY = 0.85
-MAX_GLOW = 2.0
+MIN_SYMMETRY, MAX_SOFT_GLOW = 0.85, 2.0
+MAX_GLOW = 1.3
+"""Of a notch, over the brightest of the field beside it. More is a glint or an overlay."""
+FIELD_RADII = np.array((-0.012, -0.03, -0.05))
 LEARNT_SLACK_RADII = 0.003
 """Gamma and sharpening move the flanks of a learnt outline by up to this."""
 LIGHTING_DEGREES = (4, 6)
@@ -55,6 +57,8 @@ def find_notch(image: np.ndarray, rim: Rim, notches: tuple[Notch, ...]) -> Notch
     """None when no notch shows, or when the marks could be read in more than one way."""
     marks = []
     for mark_rad in _marks(image, rim, notches, range(SECTORS)):
+        if _glares(image, rim, notches, mark_rad):
+            continue
         fits = [_fit(image, rim, notch, mark_rad, len(notches) == 1) for notch in notches]
         if likest := max((fit.confidence for fit in fits if fit), default=0):
             marks.append(
@@ -117,6 +121,18 @@ def _marks(image: np.ndarray, rim: Rim, notches: tuple[Notch, ...], span: range)
         rise.put(range(best - 2 * gap, best + 2 * gap + 1), 0, mode="wrap")
 
 
+def _glares(image: np.ndarray, rim: Rim, notches: tuple[Notch, ...], mark_rad: float) -> bool:
+    """A notch shows the scene, so it is no brighter than all of the field to its sides."""
+    (heights, _, gap), radius_px = _scan(notches), rim.outline.radius_px
+    sides = np.r_[-4 * gap : -gap, gap : 4 * gap] * SECTOR_RAD
+    field, mark, black = (
+        sample(image, ring_points(rim.outline, offsets * radius_px, np.exp(1j * (mark_rad + at))))
+        for offsets, at in ((FIELD_RADII, sides), (heights, np.zeros(1)), (heights, sides))
+    )
+    level, brightest = np.array((mark.mean(), field.max())) - median(black.ravel())
+    return bool(level > MAX_GLOW * brightest + 2)
+
+
 def _fit(
     image: np.ndarray, rim: Rim, notch: Notch, mark_rad: float, any_shape: bool
 ) -> NotchFit | None:
@@ -158,8 +174,8 @@ def _settle(
     # Far dimmer than the field, a vague mark is likely a block of the compression.
     if confidence < (MIN_CORRELATION if glow > MIN_FILL else MIN_DIM_CORRELATION):
         return None
-    # With its shape unchecked, the mark could be glare or a letter of an overlay.
-    if soft and (glow > MAX_GLOW or model.shape.symmetry(patch) < MIN_SYMMETRY):
+    # With its shape unchecked, the mark could be a letter of an overlay.
+    if soft and (glow > MAX_SOFT_GLOW or model.shape.symmetry(patch) < MIN_SYMMETRY):
         return None
     # A stripe across the notch can pull a fit with little misfit, but it pulls two lightings apart.
     other = template(notch, blur_radii, 2 if soft else degree - 1)

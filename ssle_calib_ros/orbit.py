@@ -1,7 +1,6 @@
 """The centre of rotation, Q, from the way the boundary's centre orbits it."""
 
 import math
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,8 +15,8 @@ PLAY_RADII = 0.0005
 UNSEEN_PLAY_RADII = 0.002
 """The same, where no angle is to spare to show it."""
 NEW_TURN_RAD, NEW_SHIFT_RADII = math.radians(7.5), 0.003
-MAX_RESIDUAL_RADII = 0.0015
-"""Centres further off any orbit have slipped in the coupler, and say nothing of the lens."""
+MIN_AFTER_SLIP = 6
+"""Of fewer sightings, some run would lie on an orbit by chance."""
 MAX_ERROR_RADII = 0.02
 """About the size of Q itself, so a looser estimate says nothing."""
 
@@ -27,6 +26,9 @@ class Sighting:
     boundary: Ellipse
     """As `ScopePose.boundary`."""
     angle_rad: float | None
+
+    def same_zoom(self, other: "Sighting") -> bool:
+        return abs(self.boundary.radius_px / other.boundary.radius_px - 1) < SAME_ZOOM
 
     def differs(self, other: "Sighting") -> bool:
         """Enough to add to an orbit."""
@@ -67,11 +69,15 @@ def commonest_zoom(sightings: Sequence[Sighting]) -> list[int]:
     return np.flatnonzero((radii >= smallest) & (radii < smallest * (1 + SAME_ZOOM))).tolist()
 
 
-def steady_orbit(sightings: deque[Sighting]) -> Orbit | None:
-    """The orbit since the coupler last slipped. The sightings before that are removed."""
-    while (orbit := _best_orbit(sightings, False)) and orbit.residual_radii > MAX_RESIDUAL_RADII:
-        sightings.popleft()
-    return orbit if orbit and orbit.error_radii < MAX_ERROR_RADII else None
+def steady_run(sightings: Sequence[Sighting]) -> tuple[Orbit | None, Sequence[Sighting]]:
+    """The orbit, and its sightings: all, or only the latest if the coupler slipped before them."""
+    runs = [(_best_orbit(sightings, False), sightings)]
+    if runs[0][0] and runs[0][0].residual_radii > PLAY_RADII:
+        counts = {round(share * len(sightings)) for share in (0.75, 0.55, 0.4, 0.28)}
+        latest = (sightings[-count:] for count in sorted(counts) if count >= MIN_AFTER_SLIP)
+        runs += [(_best_orbit(run, False), run) for run in latest]
+    orbit, run = min(runs, key=lambda pair: pair[0].error_radii if pair[0] else math.inf)
+    return orbit if orbit and orbit.error_radii < MAX_ERROR_RADII else None, run
 
 
 def fit_orbit(sightings: Sequence[Sighting], drifting: bool = False) -> Orbit | None:

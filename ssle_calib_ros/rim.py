@@ -14,6 +14,7 @@ SECTORS = 240
 RAYS_PER_SECTOR = 7
 FOLLOWED_SECTORS, DISTINCT_RADII = 100, 0.0002
 """Following takes only this many sectors of a rim that they fit this well. The filter helps."""
+FINEST_PITCH_PX = 0.38
 USUAL_FOCUS = 14.0
 FOCUS_GAIN = 0.25
 """Each change of blur moves the radius a little, so a sequence averages it."""
@@ -45,6 +46,8 @@ class _Evidence:
     """The variance of unit weight."""
     design: np.ndarray
     """The rows of `_DESIGN` whose edge lies on the outline."""
+    residuals_px: np.ndarray
+    """Of those rows."""
 
     def ellipse(self, offsets_px: np.ndarray) -> Ellipse:
         dx, dy, dr, a, b = (offsets_px / self.base.radius_px).tolist()
@@ -95,6 +98,13 @@ class Rim:
         return float(BLURS[round(self.focus)]) * self.pitch_px
 
     @property
+    def lumpiness_px(self) -> float:
+        """The edge's waves of three and four to a turn. Uneven light makes them, a tilt none."""
+        rays = self.evidence.design[:, :2] @ (1, 1j)
+        waves = (self.evidence.residuals_px @ rays**order for order in (3, 4))
+        return 2 * math.hypot(*map(abs, waves)) / len(rays)
+
+    @property
     def free_outline(self) -> Ellipse:
         """The best ellipse of any shape. Of a short arc, only the part in view is precise."""
         return self.evidence.ellipse(self.evidence.best)
@@ -109,16 +119,24 @@ class Rim:
 
 def fit_rim(image: np.ndarray, guess: Ellipse, stretch: complex) -> Rim | None:
     """From a guess that is a few pixels off, preferring this shape. None if it does not settle."""
-    finest_px = max(0.6, guess.radius_px / 600)
-    for pitch_px in (finest_px, 2 * finest_px):
-        outline, focus = guess, USUAL_FOCUS
-        for _ in range(6):
-            rim = _fit_once(image, outline, stretch, pitch_px, focus, 1, SECTORS)
-            if rim is None:
-                break
-            if _moved(rim) < 1:
-                return rim if rim.support >= MIN_SUPPORT else None
-            outline, focus = rim.outline, rim.focus
+    # The finer the pitch, the less the profiles reach into what lies near the rim.
+    finest_px = max(FINEST_PITCH_PX, guess.radius_px / 600)
+    for pitch_px in (finest_px, 2 * finest_px, 4 * FINEST_PITCH_PX)[: 2 + (finest_px < 0.6)]:
+        if rim := _settle(image, guess, stretch, pitch_px):
+            if pitch_px > finest_px and rim.blur_px < 1.5 * pitch_px:
+                rim = _settle(image, rim.outline, stretch, pitch_px / 2) or rim
+            return rim if rim.support >= MIN_SUPPORT else None
+    return None
+
+
+def _settle(image: np.ndarray, guess: Ellipse, stretch: complex, pitch_px: float) -> Rim | None:
+    """Unroll, find edge points and fit, until the points lie straight."""
+    focus = USUAL_FOCUS
+    for _ in range(6):
+        rim = _fit_once(image, guess, stretch, pitch_px, focus, 1, SECTORS)
+        if rim is None or _moved(rim) < 1:
+            return rim
+        guess, focus = rim.outline, rim.focus
     return None
 
 
@@ -167,11 +185,12 @@ def _fit_once(
     design, values_px = _DESIGN[sectors[edges.profile]], edges.position * pitch_px
     prior = 1 / (STRETCH_PRIOR_RADII * guess.radius_px) ** 2
     best, normal, scatter = _robust_fit(design, values_px, edges.variance * pitch_px**2, prior)
-    on_outline = design[abs(values_px - design @ best) < max(1.5, 0.004 * guess.radius_px)]
+    residuals_px = values_px - design @ best
+    on_outline = np.flatnonzero(abs(residuals_px) < max(1.5, 0.004 * guess.radius_px))
     if len(on_outline) < MIN_SECTORS:
         return None
     dim_contrast = float(np.sort(edges.contrast)[len(design) // 10])
-    evidence = _Evidence(guess, normal, best, scatter, on_outline)
+    evidence = _Evidence(guess, normal, best, scatter, design[on_outline], residuals_px[on_outline])
     support = len(on_outline) / len(sectors)
     return Rim(guess, 0, 0, pitch_px, edges.focus, dim_contrast, support, in_view, evidence).shaped(
         stretch

@@ -76,6 +76,8 @@ class Tracker:
             raise InputError(f"the image is {image.dtype} {image.shape}, expected 2-D uint8")
         if min(image.shape) < MIN_SIDE_PX or max(image.shape) > MAX_SIDE_PX:
             return Track(f"a frame of {image.shape[1]}x{image.shape[0]} cannot be tracked")
+        if encoder_rad is not None and not math.isfinite(encoder_rad):
+            raise InputError(f"the encoder's angle is {encoder_rad}; give None for no angle")
         self._advance(image.shape, stamp_ns)
         if found := self._find(image, encoder_rad):
             track = self._measure(found, encoder_rad)
@@ -138,10 +140,12 @@ class Tracker:
         problem = self._problem(rim, angle)
         if angle and _has_disagreed(angle):
             angle = None
-        if rim.stddev_px < MAX_STDDEV_RADII * rim.outline.radius_px and not self._angles.is_fixed:
+        if rim.stddev_px < MAX_STDDEV_RADII * rim.outline.radius_px:
             pose = self._pose(rim.outline, angle.rad if angle else 0.0)
             angle_rad = pose.notch_angle_rad if angle else None
-            self.inspector.check_turn(Sighting(pose.boundary, angle_rad))
+            self.inspector.check_turn(
+                Sighting(pose.boundary, angle_rad), angle.source if angle else None
+            )
 
         smooth, fresh = self._filter or PoseFilter(rim.outline, rim.stddev_px), not self._filter
         self._filter, self._age_s["boundary"], smooth.q_radii = smooth, 0.0, self._q_radii()
@@ -193,8 +197,8 @@ class Tracker:
         radius_px = rim.outline.radius_px
         if angle is None and self._lens and not self._lens.notches:
             return (
-                "this scope has no notch, and no angle came with the frame: give an angle topic, "
-                "or set head.fixed_roll_deg if it does not turn"
+                "this scope has no notch, and no angle came with the frame: it needs an angle "
+                "topic at 10 Hz or more on the images' clock, or else head.fixed_roll_deg"
             )
         if angle is None:
             return "no notch found on the boundary"

@@ -168,9 +168,10 @@ def calibrate(
     kind = pattern or (Pattern.chessboard if marker_mm is None else Pattern.charuco)
     given = Board(*parse_size(board), square_mm / 1000, kind.value, dictionary, share)
     if page and not input_path:
-        from ssle_calib_ros.calibration.printing import print_board
+        from ssle_calib_ros.calibration.printing import board_page
+        from ssle_cli.progress import write_keeping
 
-        return print_board(given, page)
+        return write_keeping(page, board_page(given, page))
     if page or not input_path:
         raise InputError("give either INPUT to calibrate from, or --print FILE for a board")
     if fixed and angle_topic:

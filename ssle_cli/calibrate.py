@@ -12,11 +12,11 @@ from ssle_calib_ros.calibration.calibrate import calibrate_lens, first_fit
 from ssle_calib_ros.calibration.camera_info import camera_info_yaml
 from ssle_calib_ros.calibration.report import report_picture, summary
 from ssle_calib_ros.calibration.shots import Collector, Shot
-from ssle_cli.progress import make_room, say, with_progress
+from ssle_cli.progress import say, with_progress, write_keeping
 from ssle_common.errors import InputError, WorkError
-from ssle_common.files import make_folder, unused_path, write_file, write_image
+from ssle_common.files import make_folder, unused_path, write_image
 from ssle_common.frames import FrameSource
-from ssle_common.rig import save_rig
+from ssle_common.rig import rig_yaml
 from ssle_ros.depth.carrier import Carrier
 from ssle_ros.projector.calibrate import calibrate_rig
 
@@ -55,7 +55,10 @@ def run_calibration(source: FrameSource, job: Job) -> None:
             result = calibrate_rig(lens, job.range_m, say)
         except WorkError as error:
             raise WorkError(f"{error}; or give --no-projector for the lens alone") from error
-        optics = Carrier(result.rig).rig
+        try:
+            optics = Carrier(result.rig).rig
+        except InputError as error:
+            raise InputError(f"--range-mm: {error}" if job.range_m else error) from error
         (near_m, far_m), position_m = optics.working_range_m, optics.projector.position_m
         lines += [
             f"projector        {result.pairs} pairs, residual {result.rms_periods:.4f} periods; "
@@ -65,11 +68,9 @@ def run_calibration(source: FrameSource, job: Job) -> None:
         ]
 
     report, info = job.beside("_report.png"), job.beside("_camera_info.yaml")
-    make_room(job.output)
-    make_room(info)
+    write_keeping(info, camera_info_yaml(descriptor, lens.solution.views[0]))
     write_image(report, report_picture(lens, lines))
-    write_file(info, camera_info_yaml(descriptor, lens.solution.views[0]))
-    save_rig(optics, job.output)
+    write_keeping(job.output, rig_yaml(optics))
     print("\n".join(lines))
     if missing := missing_poses(lens.solution, not job.fixed, pairs):
         say(f"for a better result, add {'; '.join(missing)}")
@@ -95,6 +96,8 @@ def _gather(source: FrameSource, job: Job) -> tuple[list[Shot], bool]:
         collector.add_images(with_progress(source))
     if not collector.shots:
         raise WorkError(f"{source.path}: {_why_no_shots(source, collector)}")
+    if pairs and not source.is_sequence and not collector.saw_stripes:
+        raise InputError(f"{source.path}: the projector needs images named X_board and X_stripes")
     return collector.shots, pairs or collector.saw_stripes
 
 

@@ -55,11 +55,12 @@ def list_lenses(folder: Folder = None) -> None:
 @app.command()
 def qr(file: File, output: OutputFile) -> None:
     """Write a lens's QR code as a PNG."""
-    from ssle_calib_ros.lenses.qr import write_qr
-    from ssle_common.files import make_folder
+    from ssle_calib_ros.lenses.qr import qr_png
+    from ssle_cli.progress import write_keeping
 
-    make_folder(output.parent)
-    write_qr(_load(file), output)
+    if output.suffix.lower() != ".png":
+        raise InputError(f"{output}: the code is written as .png")
+    write_keeping(output, qr_png(_load(file)))
 
 
 @app.command()
@@ -81,13 +82,17 @@ def batch(
 ) -> None:
     """Give the mean and variance of a batch of lenses."""
     from ssle_calib_ros.lenses.batch import batch_mean, batch_table
+    from ssle_cli.progress import say
     from ssle_common.rig import Optics, load_optics
 
-    found: dict[Path, Optics] = {}
+    members = {}
     for file in files:
-        found |= _known(file) if file.is_dir() else {file: load_optics(file)}
-    # An earlier mean in the same folder is no member of the batch.
-    members = {p: o.lens for p, o in found.items() if not output or p.resolve() != output.resolve()}
+        for path, optics in (_known(file) if file.is_dir() else {file: load_optics(file)}).items():
+            # An earlier mean in the same folder is no member of the batch.
+            if not (output and file.is_dir() and path.resolve() == output.resolve()):
+                members[path] = optics.lens
+                if optics.lens.rotation_center_radii is None:
+                    say(f"{path}: has no rotation centre, so the mean has none")
     mean = batch_mean(members)
     print(f"{len(members)} lenses", *batch_table(mean), sep="\n")
     if output:
@@ -147,8 +152,7 @@ def _known(folder: Path | None) -> "dict[Path, Optics]":
 
 
 def _save(optics: "Optics", path: Path) -> None:
-    from ssle_cli.progress import make_room
-    from ssle_common.rig import save_rig
+    from ssle_cli.progress import write_keeping
+    from ssle_common.rig import rig_yaml
 
-    make_room(path)
-    save_rig(optics, path)
+    write_keeping(path, rig_yaml(optics))

@@ -16,12 +16,13 @@ def say(line: str) -> None:
     tqdm.write(line, sys.stderr)
 
 
-def make_room(path: Path) -> None:
-    """For a calibration that is about to be written. An earlier one is never lost."""
+def write_keeping(path: Path, content: bytes) -> None:
+    """Write a file that the user named. Another file of that name is never lost."""
     make_folder(path.parent)
-    if path.is_file():
-        write_file(kept := unused_path(path), path.read_bytes())
+    if path.is_file() and (earlier := path.read_bytes()) != content:
+        write_file(kept := unused_path(path), earlier)
         say(f"{path}: the earlier file is kept as {kept.name}")
+    write_file(path, content)
 
 
 def with_progress(source: FrameSource) -> Iterable[Frame]:

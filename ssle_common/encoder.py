@@ -6,6 +6,7 @@ from typing import Any
 
 from ssle_common.names import ROLL_JOINT
 
+MAX_ANGLE_RAD = 1e6
 MAX_GAP_NS = 120_000_000
 """Between the two samples around a stamp."""
 MAX_AHEAD_NS = 40_000_000
@@ -28,9 +29,12 @@ class EncoderLog:
         joint = self._joint or ROLL_JOINT
         index = names.index(joint) if joint in names else 0
         ours = joint in names or (not self._joint and len(positions) == 1)
-        if not (ours and index < len(positions) and math.isfinite(positions[index])):
+        if not (ours and index < len(positions) and abs(positions[index]) < MAX_ANGLE_RAD):
             if self.problem:
-                self.problem = f"no position of the joint {joint} among: {', '.join(names)}"
+                wanted = (
+                    f"of {self._joint}" if self._joint else "of one joint alone; name the joint"
+                )
+                self.problem = f"its messages, for {', '.join(names)}, hold no position {wanted}"
             return
         # Keep to this joint, should a gripper's one joint come on the same topic.
         self._joint, self.problem = names[index] if names else "", None

@@ -96,10 +96,13 @@ def optics_content(optics: Optics, brief: bool = False) -> dict:
     return adapter.dump_python(optics, mode="json", exclude_none=True, exclude_defaults=brief)
 
 
+def rig_yaml(optics: Optics) -> bytes:
+    """A file that `load_optics` reads back as equal."""
+    return yaml.safe_dump(optics_content(optics), sort_keys=False, default_flow_style=None).encode()
+
+
 def save_rig(optics: Optics, path: Path) -> None:
-    """Write a file that `load_optics` reads back as equal."""
-    text = yaml.safe_dump(optics_content(optics), sort_keys=False, default_flow_style=None)
-    write_file(path, text.encode())
+    write_file(path, rig_yaml(optics))
 
 
 def describe(error: ValidationError) -> str:

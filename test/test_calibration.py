@@ -1,7 +1,9 @@
 """Lenses from boards, as a white-light scope sees them."""
 
 import cmath
+import io
 import math
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -13,7 +15,7 @@ from PIL import Image
 from ssle_calib_ros.calibration.advice import missing_poses
 from ssle_calib_ros.calibration.board import Board
 from ssle_calib_ros.calibration.calibrate import calibrate_lens
-from ssle_calib_ros.calibration.printing import print_board
+from ssle_calib_ros.calibration.printing import board_page
 from ssle_calib_ros.calibration.shots import MAX_SHOTS, Collector
 from ssle_calib_ros.raw_camera import raw_camera
 from ssle_calib_ros.tracker import Tracker
@@ -105,10 +107,9 @@ def test_each_pattern_is_recognised_unasked(board):
 
 
 @pytest.mark.parametrize("pattern", ["chessboard", "dots", "asymmetric-dots"])
-def test_the_printed_page_is_a4_and_true_to_scale(tmp_path, pattern):
+def test_the_printed_page_is_a4_and_true_to_scale(pattern):
     board = Board(5, 7, 0.0073, pattern)
-    print_board(board, tmp_path / "board.png")
-    page = Image.open(tmp_path / "board.png")
+    page = Image.open(io.BytesIO(board_page(board, Path("board.png"))))
     mm_per_px = 25.4 / page.info["dpi"][0]
     assert np.multiply(page.size, mm_per_px) == pytest.approx((210, 297), abs=0.1)
     small = np.asarray(page.convert("L").reduce(4))
@@ -203,6 +204,8 @@ def test_a_sequence_gives_one_shot_for_each_pose_and_a_folder_no_more_than_the_l
     assert sum(collector.add_next(frame, must_be_still=True) for frame in frames) == 6
 
     collector = Collector([CHESS], False, (said := []).append)
-    collector.add_images(Frame(f"{n}", lambda n=n: images[max(n - 26, 0)]) for n in range(32))
+    collector.add_images(
+        Frame(f"{n}", lambda n=n: images[max(n - 26, 0)] + np.uint8(n)) for n in range(32)
+    )
     assert (len(collector.shots), len(said)) == (MAX_SHOTS, 2)
     assert {"27", "28", "29", "30", "31"} <= {shot.name for shot in collector.shots}

@@ -7,7 +7,10 @@ import pytest
 import studies
 from helpers import cloud_errors_mm, depth_score, json_lines, read_ply, ssle, truth_of
 
+from ssle_calib_ros.tracker import Tracker
 from ssle_common.errors import InputError
+from ssle_common.lens import Head, Lens
+from ssle_common.rig import Optics
 from ssle_common.sources import open_source
 
 
@@ -38,6 +41,13 @@ def test_tracking(shared, name, rim_px, notch_deg):
 def test_the_filter_keeps_up_with_play_in_a_real_coupler(shared):
     gaps_px = studies.video_gaps_px(shared / "real/video/laparoscopy.mp4")
     assert len(gaps_px) == 120 and max(gaps_px) < 1
+
+
+def test_real_play_is_no_turn_of_a_fixed_scope(shared):
+    lens = Lens(focal_length_radii=1.5, division_xi=0, principal_point_radii=(0, 0))
+    tracker = Tracker(Optics(format_version=1, lens=lens, head=Head(1.008, fixed_roll_deg=0)))
+    frames = open_source(shared / "real/video/laparoscopy.mp4").frames()
+    assert not any(tracker.track(frame.load()).anomaly for frame in frames)
 
 
 def test_real_dots_that_were_left_out_fit_no_worse_than_under_opencv(shared):

@@ -16,9 +16,11 @@ from ssle_calib_ros.anomalies import Anomaly
 from ssle_calib_ros.orbit import Sighting, fit_orbit
 from ssle_calib_ros.tracker import Tracker
 from ssle_common.encoder import EncoderLog
+from ssle_common.errors import InputError
 from ssle_common.geometry import Ellipse
 from ssle_common.lens import Head
 from ssle_common.rig import Optics
+from ssle_ros.sim.scope import SimulatedScope
 
 Q = -0.02 + 0.015j
 SCOPE = Drawn(marks=(("triangle", 0.0),))
@@ -188,3 +190,34 @@ def test_the_encoder_is_interpolated_across_its_wrap_but_not_across_gaps():
     log = EncoderLog()
     log.add(SimpleNamespace(name=["elbow", "wrist"], position=[1.0, 2.0]), 0)
     assert log.at(0) is None and "elbow, wrist" in log.problem
+
+
+@pytest.mark.parametrize("told", ["frozen", "degrees", "fixed"])
+def test_an_angle_that_does_not_follow_the_orbit_is_called_out(rig, told):
+    head = Head(fixed_roll_deg=math.degrees(SCOPE.angle) + 90 if told == "fixed" else None)
+    tracker = Tracker(changed(rig, head, notch=None, rotation_center_radii=None))
+    for scope in turn(range(0, 180, 6), scope=SCOPE.but(marks=())):
+        track = tracker.track(scope.image(), None, math.degrees(scope.angle) * (told == "degrees"))
+    assert track.anomaly is Anomaly.WRONG_ANGLE and track.pose is None
+
+
+def test_a_true_encoder_passes_both_checks_and_one_bad_sample_fails_neither(rig):
+    tracker = Tracker(changed(rig, notch=None))
+    for n, scope in enumerate(turn(range(0, 560, 7), scope=SCOPE.but(marks=()))):
+        reading = None if n > 40 else scope.angle + math.pi / 2 + (n == 40)
+        assert tracker.track(scope.image(n), None, reading).anomaly is None
+    with pytest.raises(InputError, match="nan"):
+        tracker.track(BLACK, None, math.nan)
+
+
+def test_a_wrong_lens_shows_through_jitter_and_in_three_frames(rig):
+    rng = np.random.default_rng(0)
+    scopes = turn(range(0, 360, 10), q=Q + 0.04)
+    shaky = [scope.but(center=scope.center + complex(*rng.normal(0, 0.4, 2))) for scope in scopes]
+    for shown in (shaky, scopes[:15:6]):
+        assert follow(Tracker(rig), shown)[-1].anomaly is Anomaly.WRONG_LENS
+
+
+@pytest.mark.parametrize("size", [(720, 540), (640, 480)])
+def test_a_lit_disc_that_touches_the_rim_is_no_bad_seat(rig, size):
+    assert Tracker(rig).track(SimulatedScope(rig, 913, size).frame().image).pose

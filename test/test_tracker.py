@@ -73,6 +73,13 @@ def test_a_sharp_or_soft_rim_is_found_at_any_scale(size, radius, blur):
     assert drawn.errors(scope, Tracker().track(scope.image()))[0] < 0.3
 
 
+@pytest.mark.parametrize("radius_px", [5, 8, 11])
+def test_a_glint_on_the_rim_is_no_notch(radius_px):
+    image = drawn.Drawn(marks=(), center=400 + 300j, radius=220).image(scene=np.float32(140))
+    cv2.circle(image, (620, 300), radius_px, 255, -1, cv2.LINE_AA)
+    assert Tracker().track(image).notch_angle_rad is None
+
+
 def test_a_digit_on_the_rim_is_no_notch():
     scope, image = drawn.troubled("overlays", 21)
     assert (drawn.errors(scope, Tracker().track(image))[1] or 0) < 0.2

@@ -59,6 +59,13 @@ def missing_pairs(solution: Solution) -> list[str]:
     return missing
 
 
+def remedy(missing: list[str]) -> str:
+    """For a fit that has failed."""
+    if missing:
+        return f"add {'; '.join(missing)}"
+    return "check that the board is flat, sharp and printed true, and add other poses"
+
+
 def _count_apart(angles_rad: np.ndarray, period_rad: float) -> int:
     kept: list[float] = []
     for angle in angles_rad.tolist():

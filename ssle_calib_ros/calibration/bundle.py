@@ -1,4 +1,4 @@
-"""The joint fit: the lens, Q, and each view's board pose and boundary centre."""
+"""The joint fit: the lens, Q, the board's flaws, and each view's board pose and boundary centre."""
 
 import math
 from dataclasses import dataclass
@@ -20,6 +20,9 @@ FIRST_BARREL = -0.15
 """ξ over the focal length squared: about what endoscopes have at the rim."""
 MIN_NOISE_PX = 0.02
 OUTLIER_STDDEVS = 3.0
+BOARD_STDDEV = 0.002
+"""Of its flaws, as a share of its size: its bow along each side, and a stretch of the print."""
+FLAWS = 3
 PER_VIEW = 8
 """Unknowns: the board's rotation vector and position, and the shift of the boundary's centre."""
 
@@ -50,6 +53,8 @@ class Solution:
     """Of `Intrinsics.vector`."""
     q_radii: tuple[float, float] | None
     q_stddev_radii: float | None
+    bow_m: float
+    """How far the board's middle stands off its sides."""
     T_lens_board: np.ndarray
     """`(views, 4, 4)`."""
     errors_px: list[np.ndarray]
@@ -104,7 +109,7 @@ def refit(start: Solution, views: list[View], unturned: list[Sighting], model: s
 
 
 class _Problem:
-    """The unknowns: the intrinsics; Q and its pixel, if the scope turned; then each view's."""
+    """The unknowns: the intrinsics; the board's flaws; Q and its pixel, if any; each view's own."""
 
     def __init__(
         self, views: list[View], unturned: list[Sighting], model: str, noise_px: float = 1.0
@@ -120,6 +125,10 @@ class _Problem:
         self._fields = fields[0] + 1j * fields[1]
         self._priors = np.array([PRIOR_STDDEV.get(name, 0.3) for name in COEFFICIENTS[model]])
         self._lens_size = 3 + len(self._priors)
+        self._priors = np.r_[self._priors, [BOARD_STDDEV] * FLAWS]
+        self._q_at = self._lens_size + FLAWS
+        self._size_m = float(np.ptp(self._points_m, axis=0).max())
+        self._flaws = self._flaw_shapes()
 
         sightings = [Sighting(v.pose.boundary, v.pose.notch_angle_rad) for v in views] + unturned
         self._orbiting = np.array(commonest_zoom(sightings))
@@ -128,7 +137,7 @@ class _Problem:
         self._frame = sightings[self._orbiting[0]].boundary
         x, y = self._frame.from_pixel(*np.transpose([s.boundary.center_px for s in sightings]))
         self._centers = x + 1j * y
-        self._shared = self._lens_size + 4 * bool(self._orbit)
+        self._shared = self._q_at + 4 * bool(self._orbit)
 
         # The view whose own unknowns each residual depends on; -1 for none.
         owners = np.where(self._orbiting < len(views), self._orbiting, -1)
@@ -142,7 +151,7 @@ class _Problem:
         per_view = np.c_[
             Rotation.from_matrix(T[:, :3, :3]).as_rotvec(), T[:, :3, 3], 0 * T[:, 0, :2]
         ]
-        start = [guess.vector, per_view.ravel()]
+        start = [np.r_[guess.vector, np.zeros(FLAWS)], per_view.ravel()]
         if self._orbit and (q := self._orbit.q_radii) is not None:
             start.insert(
                 1, np.array((q.real, q.imag, *self._frame.from_pixel(*self._orbit.pivot_px)))
@@ -158,6 +167,15 @@ class _Problem:
             max_nfev=steps,
         )
         return self._solution(result.x, result.jac, result.fun)
+
+    def _flaw_shapes(self) -> np.ndarray:
+        """`(points, 3, FLAWS)`: how each flaw moves each point. None moves the board as a whole."""
+        low, high = self._points_m[:, :2].min(0), self._points_m[:, :2].max(0)
+        centered_m = self._points_m[:, :2] - (low + high) / 2
+        shapes = np.zeros((len(centered_m), 3, FLAWS))
+        shapes[:, 2, :2] = self._size_m * (1 / 3 - (2 * centered_m / (high - low)) ** 2)
+        shapes[:, :2, 2] = centered_m * (1, -1)
+        return shapes
 
     def _locate_boards(self, guess: Intrinsics) -> np.ndarray:
         normalised = (self._fields - complex(*guess.principal_point_radii)) / guess.focal_radii
@@ -176,7 +194,12 @@ class _Problem:
         lens = Intrinsics.from_vector(self._model, unknowns)
         views = unknowns[self._shared :].reshape(-1, PER_VIEW)
         R = Rotation.from_rotvec(views[:, :3]).as_matrix()[self._view_of]
-        x, y, z = (np.einsum("nij,nj->ni", R, self._points_m) + views[self._view_of, 3:6]).T
+        flaws_m = self._flaws @ unknowns[self._lens_size : self._q_at]
+        # A detector may number a board as if seen from behind.
+        flaws_m[:, 2] *= np.sign(R[:, 2, 2])
+        x, y, z = (
+            np.einsum("nij,nj->ni", R, self._points_m + flaws_m) + views[self._view_of, 3:6]
+        ).T
         x, y = lens.distortion.distort(x / z, y / z)
         shifts = (views[:, 6] + 1j * views[:, 7]) / self._turns
         projected = complex(*lens.principal_point_radii) + lens.focal_radii * (x + 1j * y)
@@ -189,13 +212,13 @@ class _Problem:
         points = self._errors_radii(unknowns) * self._radii_px[self._view_of] / self._noise_px
         parts = [points, shifts / (self._rim_stddevs + 1e-5)]
         if self._orbit:
-            q, pivot = unknowns[self._lens_size : self._shared].copy().view(complex)
+            q, pivot = unknowns[self._q_at : self._shared].copy().view(complex)
             spokes = pivot - self._centers
             # Without an angle, only the length of the spoke is known.
             gaps = (abs(spokes) - abs(q)).astype(complex)
             gaps[: len(views)] = spokes[: len(views)] - shifts - q * self._turns
             parts.append(gaps[self._orbiting] / max(PLAY_RADII, self._orbit.residual_radii))
-        priors = unknowns[3 : self._lens_size] / self._priors
+        priors = unknowns[3 : self._q_at] / self._priors
         return np.r_[np.concatenate(parts).view(float), priors]
 
     def _jacobian(self, unknowns: np.ndarray) -> np.ndarray:
@@ -220,13 +243,14 @@ class _Problem:
         T[:, :3, :3], T[:, :3, 3] = Rotation.from_rotvec(views[:, :3]).as_matrix(), views[:, 3:6]
         errors = self._errors_radii(unknowns) * (self._turns * self._radii_px)[self._view_of]
         errors_px = np.split(errors.view(float).reshape(-1, 2), np.cumsum(self._counts)[:-1])
-        q_x, q_y = unknowns[self._lens_size : self._lens_size + 2].tolist()
+        q_x, q_y = unknowns[self._q_at : self._q_at + 2].tolist()
         return Solution(
             self._views,
             Intrinsics.from_vector(self._model, unknowns),
             self._covariance(jacobian, residuals),
             (q_x, q_y) if self._orbit else None,
             self._orbit.error_radii if self._orbit else None,
+            float(abs(unknowns[self._lens_size : self._q_at - 1]).max()) * self._size_m,
             T,
             errors_px,
         )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import ValidationError
 
-from ssle_calib_ros.calibration.advice import missing_poses
+from ssle_calib_ros.calibration.advice import missing_poses, remedy
 from ssle_calib_ros.calibration.bundle import Intrinsics, Solution, fit_first, refit
 from ssle_calib_ros.calibration.shots import Say, Shot
 from ssle_calib_ros.calibration.views import Survey, survey
@@ -65,8 +65,8 @@ def calibrate_lens(
             "that the board is flat, and that all images are of one scope"
         )
     if doubt := _doubt(solution):
-        advice = missing_poses(solution, turns=False, pairs=False) or ["more tilt, nearer"]
-        raise WorkError(f"these poses do not determine {doubt}: add {'; '.join(advice)}")
+        advice = remedy(missing_poses(solution, turns=False, pairs=False))
+        raise WorkError(f"these poses do not determine {doubt}: {advice}")
     if solution.focal_stddev > LOOSE_FOCAL_STDDEV:
         say(f"warning: the focal length is known only to ± {solution.focal_stddev:.1%}")
     return LensCalibration(_optics(found, solution), solution)

@@ -8,7 +8,6 @@ from PIL import Image, ImageDraw, ImageFont
 
 from ssle_calib_ros.calibration.board import Board
 from ssle_common.errors import InputError
-from ssle_common.files import make_folder, write_file
 
 PIXELS_PER_MM = 24
 PAGES_MM = ((210, 297), (297, 420), (420, 594))
@@ -16,8 +15,8 @@ PAGES_MM = ((210, 297), (297, 420), (420, 594))
 MARGIN_MM, RULER_MM = 18, 100
 
 
-def print_board(board: Board, path: Path) -> None:
-    """A PDF or PNG of the smallest page that holds it, with a ruler to check the scale."""
+def board_page(board: Board, path: Path) -> bytes:
+    """The smallest page that holds it, with a ruler, in the format that `path` names."""
     if path.suffix.lower() not in (".pdf", ".png"):
         raise InputError(f"{path}: the board is written as .pdf or .png")
     square_mm = 1000 * board.square_m
@@ -43,5 +42,4 @@ def print_board(board: Board, path: Path) -> None:
     )
     pen.text((left, top + 2 * scale), words, 0, ImageFont.load_default(2.8 * scale))
     page.save(content := io.BytesIO(), path.suffix[1:].upper(), dpi=(25.4 * scale,) * 2)
-    make_folder(path.parent)
-    write_file(path, content.getvalue())
+    return content.getvalue()

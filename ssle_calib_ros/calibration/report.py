@@ -24,12 +24,13 @@ def summary(calibration: LensCalibration) -> list[str]:
     x, y = solution.views[0].pose.field_to_pixel(*lens.principal_point_radii)
     names, values = COEFFICIENTS[lens.distortion.model], lens.distortion.coefficients
     terms = (f"{n} {v:.4f} ± {s:.4f}" for n, v, s in zip(names, values, stddev[3:], strict=True))
-    center = "unknown, so a wrong lens will not be noticed"
+    center = "unknown, so a wrong lens goes unnoticed: it takes a turn of the scope at one zoom"
     if lens.rotation_center_radii and solution.q_stddev_radii:
         q_x, q_y = lens.rotation_center_radii
         center = f"({q_x:.4f}, {q_y:.4f}) ± {solution.q_stddev_radii:.4f} radii"
     return [
-        f"images           {len(solution.views)}, residual {solution.rms_px:.3f} px rms",
+        f"images           {len(solution.views)}, residual {solution.rms_px:.3f} px rms; "
+        f"board bowed by {1000 * solution.bow_m:.2f} mm",
         f"focal length     {focal_px:.2f} ± {stddev[0] * radius_px:.2f} px",
         f"principal point  ({x:.2f}, {y:.2f}) ± {stddev[1:3].max() * radius_px:.2f} px",
         f"distortion       {lens.distortion.model}: {', '.join(terms)}",

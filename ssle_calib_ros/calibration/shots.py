@@ -82,7 +82,10 @@ class Collector:
                 stripes[key] = frame
                 continue
             try:
-                self._keep(self._shoot(frame, _load(frame), quick=False), tell=True)
+                image = _load(frame)
+                if twin := next((s for s in self.shots if np.array_equal(s.image, image)), None):
+                    raise InputError(f"it is a copy of {twin.name}")
+                self._keep(self._shoot(frame, image, quick=False), tell=True)
             except InputError as error:
                 self._say(f"{frame.name}: skipped: {error}")
         self.saw_stripes = self._pairs and bool(stripes)
@@ -136,12 +139,16 @@ class Collector:
     def _shoot(self, frame: Frame, image: np.ndarray, quick: bool) -> Shot:
         if min(image.shape) < MIN_SIDE_PX:
             raise InputError("no board found")
+        found_boards: dict[Board, Detection] = {}
         for board in self.boards:
-            if detection := board.detect(image, quick):
-                self.boards, self.saw_board = [board], True
-                break
-        else:
+            # The wrong layout of a ChArUco board matches a few corners too.
+            rival = all(board.pattern == other.pattern for other in found_boards)
+            if rival and (detection := board.detect(image, quick)):
+                found_boards[board] = detection
+        if not found_boards:
             raise InputError("no board found")
+        board, detection = max(found_boards.items(), key=lambda item: len(item[1].pixels))
+        self.boards, self.saw_board = [board], True
         if (found := Finder((Notch(),)).find(image)) is None:
             raise InputError("no scope boundary found")
         angle_rad = found.notch.angle_rad if found.notch else None

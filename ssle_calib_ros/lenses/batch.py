@@ -13,6 +13,7 @@ from ssle_common.lens import Lens, Spread, distortion_key
 from ssle_common.rig import describe
 
 SAME_LAYOUT_DEG = 2.0
+SAME_FOCAL = 0.1
 
 
 def batch_mean(lenses: Mapping[Path, Lens]) -> Lens:
@@ -61,6 +62,8 @@ def batch_mean(lenses: Mapping[Path, Lens]) -> Lens:
 def _difference(a: Lens, b: Lens) -> str | None:
     if a.distortion.model != b.distortion.model:
         return "distortion model differs (calibrate all with one --model)"
+    if abs(b.focal_length_radii / a.focal_length_radii - 1) > SAME_FOCAL:
+        return f"focal length differs by over {SAME_FOCAL:.0%}"
     if a.view_angle_deg != b.view_angle_deg:
         return "view angle differs"
     placed = (

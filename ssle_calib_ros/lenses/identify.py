@@ -1,6 +1,5 @@
 """Which known lens is mounted, from its notches, its boundary's shape and the way it turns."""
 
-from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -9,7 +8,7 @@ import numpy as np
 from ssle_calib_ros.anomalies import MAX_OUT_OF_ROUND_RADII, q_tolerance_radii
 from ssle_calib_ros.finder import Finder
 from ssle_calib_ros.notch import find_notch
-from ssle_calib_ros.orbit import Sighting, commonest_zoom, steady_orbit
+from ssle_calib_ros.orbit import Sighting, commonest_zoom, steady_run
 from ssle_calib_ros.rim import Rim
 from ssle_calib_ros.tracker import MIN_SIDE_PX
 from ssle_common.frames import Frame
@@ -78,9 +77,9 @@ def match_lens(lens: Lens, frames: list[Keyframe], pixel_stretch: float) -> Matc
         return Match(False, "the shape of its boundary differs, or the scope is badly seated")
     if not (q_radii := lens.rotation_center_radii):
         return Match(None, "its file has no rotation centre")
-    orbit = steady_orbit(deque(sightings[index] for index in commonest_zoom(sightings)))
+    orbit = steady_run([sightings[index] for index in commonest_zoom(sightings)])[0]
     tolerance = q_tolerance_radii(lens)
     if orbit is None or orbit.error_radii > tolerance:
-        return Match(None, "the scope has not turned far enough")
+        return Match(None, "the scope has not turned far enough at one zoom")
     distance = orbit.distance_radii(q_radii)
     return Match(distance < tolerance + orbit.error_radii, f"Q is {distance:.4f} radii away")

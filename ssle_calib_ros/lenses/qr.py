@@ -3,27 +3,26 @@
 import json
 from pathlib import Path
 
+import cv2
 import numpy as np
 import zxingcpp
 
 from ssle_calib_ros.lenses.library import portable
 from ssle_common.errors import InputError
-from ssle_common.files import write_image
 from ssle_common.rig import Optics, optics_content, parse_optics
 from ssle_common.sources import read_image
 
 MODULE_PX = 8
 
 
-def write_qr(optics: Optics, path: Path) -> None:
-    if path.suffix.lower() != ".png":
-        raise InputError(f"{path}: the code is written as .png")
+def qr_png(optics: Optics) -> bytes:
     text = json.dumps(optics_content(portable(optics), brief=True), separators=(",", ":"))
     try:
         code = zxingcpp.create_barcode(text, zxingcpp.BarcodeFormat.QRCode)
     except (ValueError, RuntimeError) as error:
         raise InputError(f"the descriptor's {len(text)} bytes do not fit in a QR code") from error
-    write_image(path, np.asarray(zxingcpp.write_barcode_to_image(code, MODULE_PX)))
+    picture = np.asarray(zxingcpp.write_barcode_to_image(code, MODULE_PX))
+    return cv2.imencode(".png", picture)[1].tobytes()
 
 
 def read_qr(path: Path) -> Optics:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import ValidationError
 
-from ssle_calib_ros.calibration.advice import missing_pairs
+from ssle_calib_ros.calibration.advice import missing_pairs, remedy
 from ssle_calib_ros.calibration.calibrate import LensCalibration
 from ssle_calib_ros.calibration.shots import Say
 from ssle_common.errors import WorkError
@@ -19,6 +19,8 @@ WINDOWS_PER_VIEW = 3
 """How many independent measurements a view is worth: its windows share the error of its plane."""
 MAX_DEPTH_STDDEV = 0.01
 """A share of the depth."""
+MIN_DISPARITY_PERIODS = 0.1
+"""Between the boards and infinity."""
 RANGE_PERIODS, MIN_FAR_PERIODS = 1.05, 0.35
 """The working range spans this much disparity, and ends this far short of infinity."""
 
@@ -42,14 +44,17 @@ def calibrate_rig(
         for view, T_lens_board in zip(solution.views, solution.T_lens_board, strict=True)
         if view.shot.stripes is not None
     ]
-    advice = "; ".join(missing_pairs(solution)) or "pairs with more tilt, and at other distances"
-    lacking = WorkError(f"these pairs do not determine the projector: add {advice}")
+    advice = remedy(missing_pairs(solution))
+    lacking = WorkError(f"these pairs do not determine the projector: {advice}")
     if len(views) < MIN_PAIRS:
         raise lacking
     model, measured = fit_projector(views, say)
 
     errors = np.concatenate([stripes.errors(model) for stripes in measured])
     rms = math.sqrt(np.mean(errors**2))
+    board_m = float(measured[0].view.board_depths_m.mean())
+    if _disparity(model, board_m) / board_m < MIN_DISPARITY_PERIODS:
+        raise WorkError("the stripes hardly move with depth: turn the mask across the baseline")
     range_m = range_m or _working_range(model, [stripes.view for stripes in measured])
     depth_m = 2 / (1 / range_m[0] + 1 / range_m[1])
     noise = max(rms, PHASE_NOISE / 2) * math.sqrt(len(errors) / len(measured) / WINDOWS_PER_VIEW)

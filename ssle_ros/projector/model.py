@@ -26,7 +26,7 @@ class Model:
 
     @classmethod
     def from_wave(cls, wave: complex, focal_radii: float) -> Self:
-        """A projector at the lens that lights everything with these stripes, in periods per radius."""
+        """At the lens, lighting everything with these stripes, in periods per radius."""
         heading_deg = math.degrees(math.remainder(np.angle(wave) - math.pi / 2, math.pi))
         period = 1 / abs(wave) / focal_radii
         return cls(

@@ -81,6 +81,14 @@ class PlaneView:
         """The projector's light over the lamp's, in which the print cancels."""
         return (self._stripes / self._lamp).astype(np.float32)
 
+    def dark_rim_share(self) -> float:
+        """How much of the field's outermost band the projector leaves dark."""
+        lit = cv2.dilate(np.where(self.valid, self.ratio, 0), np.ones((GRID // 40,) * 2, np.uint8))
+        band = self.valid & ~cv2.erode(self.valid.view(np.uint8), np.ones((5, 5), np.uint8)).view(
+            bool
+        )
+        return float(np.mean(lit[band] < 0.4 * np.median(lit[self.on_board > 0])))
+
     def wave(self) -> complex:
         """The strongest stripes on the board, in periods per radius along x and y."""
         window = cv2.GaussianBlur(self.on_board * self.valid.astype(np.float32), (0, 0), GRID / 60)

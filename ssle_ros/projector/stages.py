@@ -23,6 +23,8 @@ ON_PLANE = 0.04
 """Stripes further than this many periods from their place lie on something else."""
 MAX_OFFSET = 0.012
 """Of a whole view, in periods. More means that the board moved between its two images."""
+MAX_PANEL_STEP = 0.002
+MIN_DARK_RIM_SHARE = 0.1
 MIN_WINDOWS, MIN_PAIRS, MIN_EDGE_POINTS = 8, 2, 12
 _NEIGHBOURS = ((np.s_[..., 1:], np.s_[..., :-1]), (np.s_[..., 1:, :], np.s_[..., :-1, :]))
 
@@ -35,15 +37,21 @@ class Stripes:
     points_m: np.ndarray
     fields: np.ndarray
     coordinates: np.ndarray
+    on_board: np.ndarray
 
     def errors(self, model: Model) -> np.ndarray:
         return _wrap(model.stripe(self.points_m) - self.coordinates)
+
+    def panel_step(self, model: Model) -> float:
+        """In periods, from the stripes on the board to those around it."""
+        board, panel = (self.errors(model)[self.on_board == side] for side in (True, False))
+        return float(panel.mean() - board.mean()) if len(board) and len(panel) else 0.0
 
 
 def fit_projector(views: list[PlaneView], say: Say) -> tuple[Model, list[Stripes]]:
     """The model, and what each view that agrees with it measured. Raises `WorkError`."""
     model, views = _from_spacing(views, say)
-    return _with_disc(*_from_phase(model, views, say))
+    return _with_disc(*_from_phase(model, views, say), say)
 
 
 def _wrap(periods: np.ndarray) -> np.ndarray:
@@ -100,7 +108,7 @@ def _measure(model: Model, view: PlaneView, spread: bool) -> Stripes:
         chosen = fitting & np.isin(regions, regions[chosen])
     points_m = samples.points_m[:, chosen]
     coordinates = model.stripe(points_m) + samples.shifts[chosen]
-    return Stripes(view, points_m, samples.fields[chosen], coordinates)
+    return Stripes(view, points_m, samples.fields[chosen], coordinates, samples.on_board[chosen])
 
 
 def _fit_stripes(model: Model, measured: list[Stripes], edge_m: np.ndarray | None = None) -> Model:
@@ -109,10 +117,8 @@ def _fit_stripes(model: Model, measured: list[Stripes], edge_m: np.ndarray | Non
     edge_m = points_m[:, :0] if edge_m is None else edge_m
 
     def residuals(trial: Model) -> np.ndarray:
-        outside = (np.hypot(*trial.mask(edge_m)) - trial.projector.lit_radius) / trial.period
-        return np.r_[
-            _wrap(trial.stripe(points_m) - coordinates) / PHASE_NOISE, outside / EDGE_NOISE
-        ]
+        errors = _wrap(trial.stripe(points_m) - coordinates)
+        return np.r_[errors / PHASE_NOISE, _outside(trial, edge_m) / EDGE_NOISE]
 
     return model.fit(residuals)
 
@@ -131,27 +137,37 @@ def _from_phase(model: Model, views: list[PlaneView], say: Say) -> tuple[Model, 
     raise WorkError("the stripes fit no one projector: keep board and scope still within each pair")
 
 
-def _with_disc(model: Model, measured: list[Stripes]) -> tuple[Model, list[Stripes]]:
+def _with_disc(model: Model, boards: list[Stripes], say: Say) -> tuple[Model, list[Stripes]]:
     """Spread out from the boards over their panel, up to the edge of the light."""
-    views = [stripes.view for stripes in measured]
+    views = [stripes.view for stripes in boards]
     for _ in range(2):
         model = _fit_stripes(model, measured := [_measure(model, v, spread=True) for v in views])
     edge_m = np.hstack([disc_edge(stripes.view, model, stripes.fields) for stripes in measured])
-    if edge_m.shape[1] >= MIN_EDGE_POINTS:
-        lit = model.lit_to(float(np.median(np.hypot(*model.mask(edge_m)))))
-        lit = _fit_stripes(lit, measured, edge_m)
-        outside = abs(np.hypot(*lit.mask(edge_m)) - lit.projector.lit_radius) / lit.period
-        if (on_edge := outside < 4 * EDGE_NOISE).mean() > 0.5:
-            measured = [_measure(lit, view, spread=True) for view in views]
-            return _fit_stripes(lit, measured, edge_m[:, on_edge]), measured
-
-    fields = np.concatenate([stripes.fields for stripes in measured])
-    outermost = fields[abs(fields) > 1 - 2.5 * _period_radii(model, views[0])]
-    if len(np.unique(np.angle(outermost) // (math.tau / 12))) < 6:
+    on_edge = np.zeros(edge_m.shape[1], bool)
+    if len(on_edge) >= MIN_EDGE_POINTS:
+        model = model.lit_to(float(np.median(np.hypot(*model.mask(edge_m)))))
+        model = _fit_stripes(model, measured, edge_m)
+        on_edge = abs(_outside(model, edge_m)) < 4 * EDGE_NOISE
+    if on_edge.sum() < max(MIN_EDGE_POINTS, len(on_edge) / 2):
+        if np.median([view.dark_rim_share() for view in views]) < MIN_DARK_RIM_SHARE:
+            raise WorkError(
+                "the projector lights the whole field, but depth needs the edge of its light in "
+                "view, to tell the stripes apart: stop its beam down"
+            )
         raise WorkError(
             "the edge of the projector's light lies on no board: "
-            "add pairs with the board on a flat white panel that fills the view"
+            "add pairs with the board flush on a flat white panel that fills the view"
         )
-    rim = np.exp(1j * np.linspace(0, math.tau, 60))
-    reach = max(np.hypot(*model.mask(view.points_at(rim))).max() for view in views)
-    return model.lit_to(reach + model.period), measured
+
+    measured = [_measure(model, view, spread=True) for view in views]
+    model = _fit_stripes(model, measured, edge_m := edge_m[:, on_edge])
+    if abs(np.median([stripes.panel_step(model) for stripes in measured])) > MAX_PANEL_STEP:
+        say("the board is not flush with what lies around it, so only its own stripes are used")
+        measured = [_measure(model, view, spread=False) for view in views]
+        model = _fit_stripes(model, measured, edge_m)
+    return model, measured
+
+
+def _outside(model: Model, points_m: np.ndarray) -> np.ndarray:
+    """Of the lit disc, in periods."""
+    return (np.hypot(*model.mask(points_m)) - model.projector.lit_radius) / model.period
