@@ -46,34 +46,30 @@ class Optic:
         return (u[:, 0, 0] + 1j * u[:, 0, 1]).reshape(d.shape)
 
 
-def board_image(scope, optic, pose, board=CHESS, seed=0, picture=None):
-    """`picture` stands for the board's own: an image, the first point's pixel, a square's side."""
-    picture, first, square_px = picture or (
-        board.draw(SQUARE_PX),
-        (2 * SQUARE_PX - 0.5,) * 2,
-        SQUARE_PX,
-    )
+def board_image(scope, optic, pose, board=CHESS, seed=0, bow_m=0.0):
     tilt_x, tilt_y, ray_x, ray_y, depth_m = pose
-    R = cv2.Rodrigues(np.radians((tilt_x, tilt_y, 12.0)))[0]
-    t = depth_m * np.array((ray_x, ray_y, 1)) - R @ board.points_m.mean(0)
-    u = optic.rays(scope.field())
-    x, y, w = np.tensordot(np.linalg.inv(np.c_[R[:, :2], t]), (u.real, u.imag, np.ones(u.shape)), 1)
-    maps = (
-        (v / w / board.square_m * square_px + o).astype("f4")
-        for v, o in zip((x, y), first, strict=True)
-    )
-    pixel_px = depth_m / (optic.focal * scope.radius) / board.square_m * square_px
-    soft = cv2.GaussianBlur(picture.astype("f4"), (0, 0), 0.7 * pixel_px)
+    R, middle_m = cv2.Rodrigues(np.radians((tilt_x, tilt_y, 12.0)))[0], board.points_m.mean(0)
+    lens_m = middle_m - R.T @ (depth_m * np.array((ray_x, ray_y, 1)))
+    u, height_m = optic.rays(scope.field()), 0.0
+    rays = np.tensordot(R.T, (u.real, u.imag, np.ones(u.shape)), 1)
+    for _ in range(3 if bow_m else 1):
+        x, y, _ = lens_m[:, None, None] + rays * (height_m - lens_m[2]) / rays[2]
+        height_m = bow_m * ((x / middle_m[0] - 1) ** 2).clip(max=4)
+    maps = (((v / board.square_m + 2) * SQUARE_PX - 0.5).astype("f4") for v in (x, y))
+    pixel_px = depth_m / (optic.focal * scope.radius) / board.square_m * SQUARE_PX
+    soft = cv2.GaussianBlur(board.draw(SQUARE_PX).astype("f4"), (0, 0), 0.7 * pixel_px)
     albedo = cv2.remap(soft, *maps, cv2.INTER_LINEAR, borderValue=255) / 255
     return scope.image(seed, (20 + 170 * albedo) * (1 - 0.3 * abs(u - 0.1) ** 2))
 
 
-def session(scope=None, optic=None, board=CHESS, turns_deg=(0, 0, 70, 70, 150, 150), poses=POSES):
+def session(
+    scope=None, optic=None, board=CHESS, turns_deg=(0, 0, 70, 70, 150, 150), poses=POSES, bow_m=0.0
+):
     """(scope, image) for each pose, each at its turn."""
     scope, optic = scope or Drawn(), optic or Optic()
     scopes = [scope.turned(optic.q, math.radians(turn)) for turn in turns_deg]
     return [
-        (s, board_image(s, optic, pose, board, seed))
+        (s, board_image(s, optic, pose, board, seed, bow_m))
         for seed, (s, pose) in enumerate(zip(scopes, poses, strict=False))
     ]
 

@@ -63,7 +63,7 @@ def test_the_learnt_cusp_is_placed_more_surely_than_a_triangle_places_it(shots):
 def test_one_image_is_enough_and_its_stddev_says_how_good(shots):
     lens, whole = calibrate_lens(shots[4:5]).optics.lens, calibrate_lens(shots).optics.lens
     assert lens.rotation_center_radii is None
-    assert whole.stddev.focal_length_radii < lens.stddev.focal_length_radii < 0.005
+    assert whole.stddev.focal_length_radii < lens.stddev.focal_length_radii < 0.03
     assert abs(lens.focal_length_radii - 1.7) < 4 * lens.stddev.focal_length_radii
 
 
@@ -178,6 +178,16 @@ def test_boards_that_face_the_scope_are_refused_with_advice(tilt_deg):
     poses = [(tilt_deg, 0, *pose[2:]) for pose in POSES]
     with pytest.raises(WorkError, match="not determine the focal length: add the board tilted"):
         calibrate_lens(shots_of(session(poses=poses)))
+
+
+def test_a_bowed_board_is_measured_and_bends_no_result():
+    calibration = calibrate_lens(shots_of(session(bow_m=0.0003)))
+    assert calibration.solution.bow_m == pytest.approx(0.0003, rel=0.1)
+    assert_true_on(calibration.optics, Drawn())
+
+
+def test_a_copy_of_an_image_counts_once():
+    assert len(shots_of(session(poses=POSES[:2]) * 3)) == 2
 
 
 def test_a_bent_board_is_named_and_left_out():

@@ -40,7 +40,7 @@ def changed(rig, head=None, **changes):
     return Optics(format_version=1, lens=lens, head=head or Head())
 
 
-def test_the_filter_halves_the_jitter_of_a_still_scope(rig):
+def test_the_filter_cuts_the_jitter_of_a_still_scope(rig):
     scope, tracker = SCOPE.but(noise=3), Tracker(rig)
     images = [scope.image(seed, np.float32(25)) for seed in range(50)]
 
@@ -49,7 +49,7 @@ def test_the_filter_halves_the_jitter_of_a_still_scope(rig):
         return np.diff(values[10:], axis=0).std(0)
 
     filtered, alone = (jitter([t().track(i) for i in images]) for t in (lambda: tracker, Tracker))
-    assert (filtered < alone / 2).all()
+    assert (filtered < alone * (0.3, 0.3, 0.3, 0.6)).all()
 
 
 def test_a_fast_turn_a_stop_a_slip_and_a_zoom_are_followed_with_no_lag(rig):

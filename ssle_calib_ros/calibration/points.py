@@ -95,8 +95,10 @@ def refine_points(
             return pixels
         mapped = cv2.perspectiveTransform(np.vstack((half, -half, (0, 0)))[None], warp)[0]
         offsets.append(mapped[:-1] - mapped[-1])
-        # On small squares OpenCV's corner can slide off along an edge.
-        corner[:] = mapped[-1]
+        # On small squares OpenCV's corner can slide off along an edge. Among markers, the
+        # neighbours are too few to say better.
+        if clear >= 0.5:
+            corner[:] = mapped[-1]
     for _ in range(5):
         points = (refined[:, None] + offsets).astype(np.float32)
         ahead, behind = np.split(sample(layers, points).astype(float), 2, axis=1)

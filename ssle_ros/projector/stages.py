@@ -24,8 +24,8 @@ ON_PLANE = 0.04
 MAX_OFFSET = 0.012
 """Of a whole view, in periods. More means that the board moved between its two images."""
 MAX_PANEL_STEP = 0.002
-MIN_DARK_RIM_SHARE = 0.1
-MIN_WINDOWS, MIN_PAIRS, MIN_EDGE_POINTS = 8, 2, 12
+MIN_DARK_RIM_SHARE = 0.25
+MIN_WINDOWS, MIN_PAIRS, MIN_EDGE_POINTS = 8, 2, 6
 _NEIGHBOURS = ((np.s_[..., 1:], np.s_[..., :-1]), (np.s_[..., 1:, :], np.s_[..., :-1, :]))
 
 
@@ -151,8 +151,8 @@ def _with_disc(model: Model, boards: list[Stripes], say: Say) -> tuple[Model, li
     if on_edge.sum() < max(MIN_EDGE_POINTS, len(on_edge) / 2):
         if np.median([view.dark_rim_share() for view in views]) < MIN_DARK_RIM_SHARE:
             raise WorkError(
-                "the projector lights the whole field, but depth needs the edge of its light in "
-                "view, to tell the stripes apart: stop its beam down"
+                "the edge of the projector's light hardly shows, and depth needs it to tell the "
+                "stripes apart: add a pair near enough to show it, or stop the beam down"
             )
         raise WorkError(
             "the edge of the projector's light lies on no board: "
