@@ -63,7 +63,7 @@ def test_the_learnt_cusp_is_placed_more_surely_than_a_triangle_places_it(shots):
 def test_one_image_is_enough_and_its_stddev_says_how_good(shots):
     lens, whole = calibrate_lens(shots[4:5]).optics.lens, calibrate_lens(shots).optics.lens
     assert lens.rotation_center_radii is None
-    assert whole.stddev.focal_length_radii < lens.stddev.focal_length_radii < 0.03
+    assert whole.stddev.focal_length_radii < lens.stddev.focal_length_radii < 0.005
     assert abs(lens.focal_length_radii - 1.7) < 4 * lens.stddev.focal_length_radii
 
 

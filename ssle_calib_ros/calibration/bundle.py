@@ -22,7 +22,8 @@ MIN_NOISE_PX = 0.02
 OUTLIER_STDDEVS = 3.0
 BOARD_STDDEV = 0.002
 """Of its flaws, as a share of its size: its bow along each side, and a stretch of the print."""
-FLAWS = 3
+FLAWS, MIN_VIEWS_FOR_FLAWS = 3, 3
+"""Fewer views cannot tell the board from the lens, and take the board as ten times as true."""
 PER_VIEW = 8
 """Unknowns: the board's rotation vector and position, and the shift of the boundary's centre."""
 
@@ -125,7 +126,8 @@ class _Problem:
         self._fields = fields[0] + 1j * fields[1]
         self._priors = np.array([PRIOR_STDDEV.get(name, 0.3) for name in COEFFICIENTS[model]])
         self._lens_size = 3 + len(self._priors)
-        self._priors = np.r_[self._priors, [BOARD_STDDEV] * FLAWS]
+        board_stddev = BOARD_STDDEV / (1 if len(views) >= MIN_VIEWS_FOR_FLAWS else 10)
+        self._priors = np.r_[self._priors, [board_stddev] * FLAWS]
         self._q_at = self._lens_size + FLAWS
         self._size_m = float(np.ptp(self._points_m, axis=0).max())
         self._flaws = self._flaw_shapes()

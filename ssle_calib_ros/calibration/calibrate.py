@@ -8,7 +8,13 @@ import numpy as np
 from pydantic import ValidationError
 
 from ssle_calib_ros.calibration.advice import missing_poses, remedy
-from ssle_calib_ros.calibration.bundle import Intrinsics, Solution, fit_first, refit
+from ssle_calib_ros.calibration.bundle import (
+    MIN_VIEWS_FOR_FLAWS,
+    Intrinsics,
+    Solution,
+    fit_first,
+    refit,
+)
 from ssle_calib_ros.calibration.shots import Say, Shot
 from ssle_calib_ros.calibration.views import Survey, survey
 from ssle_common.errors import WorkError
@@ -69,6 +75,8 @@ def calibrate_lens(
         raise WorkError(f"these poses do not determine {doubt}: {advice}")
     if solution.focal_stddev > LOOSE_FOCAL_STDDEV:
         say(f"warning: the focal length is known only to ± {solution.focal_stddev:.1%}")
+    if len(solution.views) < MIN_VIEWS_FOR_FLAWS:
+        say("warning: so few images cannot show a bowed board, which shifts the result unseen")
     return LensCalibration(_optics(found, solution), solution)
 
 
