@@ -30,13 +30,11 @@ MAX_GLOW = 1.3
 FIELD_RADII = np.array((-0.012, -0.03, -0.05))
 LEARNT_SLACK_RADII = 0.003
 """Gamma and sharpening move the flanks of a learnt outline by up to this."""
-LIGHTING_DEGREES = (4, 6)
-"""Of the scene behind the notch: usually, and where stripes cross it."""
-PRECISE_RAD = 0.0004
-SOFT = 1
-"""The degree of the soft template."""
+LIGHTING_DEGREE = 4
+"""Of the polynomial for the scene behind the notch: enough to follow a stripe across it."""
+PRECISE_RAD, LOOSE_RAD = 0.0004, 0.0008
 MAX_STEPS = 8
-SETTLED_BLURS = 0.4
+SETTLED_BLURS = 0.3
 """After a step this small, the next would be a few hundredths of the blur."""
 SAME_ANGLE_RAD = math.radians(1)
 
@@ -49,8 +47,8 @@ class NotchFit:
     confidence: float
     """The correlation with the template."""
     notch: Notch
-    degree: int
-    """Which notch, under which lighting, placed it best."""
+    soft: bool
+    """Which notch placed it best, and whether only its soft template did."""
 
 
 def find_notch(image: np.ndarray, rim: Rim, notches: tuple[Notch, ...]) -> NotchFit | None:
@@ -84,7 +82,7 @@ def follow_notch(image: np.ndarray, rim: Rim, last: NotchFit, angle_rad: float) 
     sector = round((angle_rad + math.radians(last.notch.angle_deg)) / SECTOR_RAD)
     nearby = range(sector - FOLLOWED_SECTORS, sector + FOLLOWED_SECTORS)
     mark_rad = next(_marks(image, rim, (last.notch,), nearby), None)
-    fit = None if mark_rad is None else _settle(image, rim, last.notch, mark_rad, last.degree)
+    fit = None if mark_rad is None else _settle(image, rim, last.notch, mark_rad, last.soft)
     if fit is None or fit.confidence < last.confidence - 2 * TIED_CORRELATION:
         return None
     return fit if fit.stddev_rad < max(PRECISE_RAD, 1.5 * last.stddev_rad) else None
@@ -136,27 +134,21 @@ def _glares(image: np.ndarray, rim: Rim, notches: tuple[Notch, ...], mark_rad: f
 def _fit(
     image: np.ndarray, rim: Rim, notch: Notch, mark_rad: float, any_shape: bool
 ) -> NotchFit | None:
-    fits = []
-    for degree in LIGHTING_DEGREES:
-        if fit := _settle(image, rim, notch, mark_rad, degree):
-            fits.append(fit)
-            if fit.stddev_rad < PRECISE_RAD:
-                break
-    if fits or notch.outline or not any_shape:
-        return min(fits, key=lambda fit: fit.stddev_rad, default=None)
+    fit = _settle(image, rim, notch, mark_rad, soft=False)
+    if fit or notch.outline or not any_shape:
+        return fit
     # A triangle may stand for any notch. A cusp leaves its exact template no flank to hold on to,
     # but a soft one still finds the middle.
-    return _settle(image, rim, notch, mark_rad, SOFT)
+    return _settle(image, rim, notch, mark_rad, soft=True)
 
 
 def _settle(
-    image: np.ndarray, rim: Rim, notch: Notch, angle_rad: float, degree: int
+    image: np.ndarray, rim: Rim, notch: Notch, angle_rad: float, soft: bool
 ) -> NotchFit | None:
     """Turn the template until it lies on the mark."""
     # Rounding the blur lets the templates be cached.
     blur_radii = 1.1 ** round(math.log(rim.blur_px / rim.outline.radius_px, 1.1))
-    if soft := degree == SOFT:
-        blur_radii = notch.height_radii / 5
+    blur_radii, degree = (notch.height_radii / 5, 1) if soft else (blur_radii, LIGHTING_DEGREE)
     model = template(notch, blur_radii, degree)
     for _ in range(MAX_STEPS):
         if (patch := model.shape.sample(image, ScopePose(rim.outline, angle_rad))) is None:
@@ -177,8 +169,18 @@ def _settle(
     # With its shape unchecked, the mark could be a letter of an overlay.
     if soft and (glow > MAX_SOFT_GLOW or model.shape.symmetry(patch) < MIN_SYMMETRY):
         return None
+
+    def pulled(other_degree: int) -> tuple[float, float]:
+        other = template(notch, blur_radii, other_degree).step(patch)
+        return other.turn_rad - step.turn_rad, other.variance
+
     # A stripe across the notch can pull a fit with little misfit, but it pulls two lightings apart.
-    other = template(notch, blur_radii, 2 if soft else degree - 1)
-    stddev_rad = math.sqrt(step.variance + (other.step(patch).turn_rad - step.turn_rad) ** 2)
+    stddev_rad = math.sqrt(step.variance + pulled(2 if soft else degree - 1)[0] ** 2)
+    if stddev_rad > LOOSE_RAD and not soft:
+        # The plainer lighting may be the one that is wrong, if two richer ones agree with this.
+        (first_rad, variance), (second_rad, _) = pulled(degree + 1), pulled(degree + 2)
+        richer_rad = math.sqrt(variance + np.ptp((0, first_rad, second_rad)) ** 2)
+        if richer_rad < stddev_rad:
+            angle_rad, stddev_rad = angle_rad + (first_rad + second_rad) / 3, richer_rad
     angle_rad = (angle_rad - math.radians(notch.angle_deg)) % math.tau
-    return NotchFit(angle_rad, stddev_rad, confidence, notch, degree)
+    return NotchFit(angle_rad, stddev_rad, confidence, notch, soft)

@@ -1,3 +1,4 @@
+import dataclasses
 import math
 
 import cv2
@@ -78,6 +79,15 @@ def test_a_glint_on_the_rim_is_no_notch(radius_px):
     image = drawn.Drawn(marks=(), center=400 + 300j, radius=220).image(scene=np.float32(140))
     cv2.circle(image, (620, 300), radius_px, 255, -1, cv2.LINE_AA)
     assert Tracker().track(image).notch_angle_rad is None
+
+
+@pytest.mark.parametrize("seed", [25, 147, 241, 364])
+def test_a_stripe_across_the_notch_gives_the_right_angle_or_no_pose(seed):
+    rig = random_rig(np.random.default_rng(50000 + seed))
+    wider = dataclasses.replace(rig.projector, lit_radius=1.07 * rig.projector.lit_radius)
+    frame = SimulatedScope(dataclasses.replace(rig, projector=wider), seed).frame()
+    pose = Tracker(rig).track(frame.image).pose
+    assert pose is None or angle_error_deg(pose.notch_angle_rad, frame.pose.notch_angle_rad) < 0.1
 
 
 def test_a_digit_on_the_rim_is_no_notch():
