@@ -13,7 +13,7 @@ from ssle_common.lens import Notch
 from ssle_common.notch_shape import inside_stop, mean_width_rad
 
 SAMPLES_PER_HEIGHT = 20
-ROWS = np.arange(-3, SAMPLES_PER_HEIGHT + 4)
+ROWS = np.arange(-3, SAMPLES_PER_HEIGHT + 6)
 """A patch's points run outward from just inside the boundary, one column after another."""
 
 
@@ -101,16 +101,18 @@ class Template:
 
     def step(self, patch: np.ndarray) -> Step:
         """One Gauss-Newton step on the angle. All else is linear, and projected out."""
-        coordinates = self.basis @ patch
-        terms = self.to_terms @ coordinates
-        turn = self.shape.turn * (terms[: len(self.lighting)] @ self.lighting)
-        turn -= (self.basis @ turn) @ self.basis
-        influence, gain = turn * (patch - coordinates @ self.basis), 1 / (float(turn @ turn) + 1e-9)
+        # At this size, `dot` takes a third less time than `@`.
+        coordinates = self.basis.dot(patch)
+        terms = self.to_terms.dot(coordinates)
+        turn = self.shape.turn * terms[: len(self.lighting)].dot(self.lighting)
+        turn -= self.basis.dot(turn).dot(self.basis)
+        residual, gain = patch - coordinates.dot(self.basis), 1 / (float(turn.dot(turn)) + 1e-9)
+        influence = turn * residual
         # Neighbouring samples share pixels, which about doubles the variance.
-        variance = 2 * float(influence @ influence) * gain**2
+        variance = 2 * float(influence.dot(influence)) * gain**2
         level, *_, slope, width = terms.tolist()
         flank_error = math.hypot(width, slope / 4) / max(level, 1e-9)
-        return Step(float(influence.sum()) * gain, variance, flank_error)
+        return Step(float(turn.dot(residual)) * gain, variance, flank_error)
 
 
 @lru_cache(maxsize=128)
@@ -131,7 +133,7 @@ def template(notch: Notch, blur_radii: float, lighting_degree: int) -> Template:
 def _patch(notch: Notch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Complex points around the notch, their distance inside the stop, and its change per turn."""
     pitch = notch.height_radii / SAMPLES_PER_HEIGHT
-    columns = math.ceil(math.radians(notch.half_width_deg) / pitch) + 6
+    columns = math.ceil(math.radians(notch.half_width_deg) / pitch) + 8
     across = pitch * np.r_[-columns : columns + 1]
     points = ((1 + pitch * ROWS) + 1j * across[:, None]).ravel()
     nudge = pitch / 10

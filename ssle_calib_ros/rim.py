@@ -217,9 +217,9 @@ def _robust_fit(
     scatter = math.inf
     for _ in range(6):
         weighted = design.T * weights
-        normal = weighted @ design + ridge
-        solution = cv2.invert(normal)[1] @ (weighted @ values)
-        squared = (values - design @ solution) ** 2 * prior
+        normal = weighted.dot(design) + ridge
+        solution = cv2.invert(normal)[1].dot(weighted.dot(values))
+        squared = (values - design.dot(solution)) ** 2 * prior
         before, scatter = scatter, 2.2 * median(squared) + 1e-9
         if scatter > SETTLED_SCATTER * before:
             break
