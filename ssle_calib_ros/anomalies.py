@@ -114,10 +114,13 @@ class Inspector:
             self._judge(orbit, run)
 
     def _judge(self, orbit: Orbit, run: Sequence[Sighting]) -> None:
+        # Centres alone cannot tell a slip from another orbit, and give nothing metric either.
+        if orbit.q_radii is None:
+            return
         if not (self._lens and (q_radii := self._lens.rotation_center_radii)):
             return
         tolerance, distance = q_tolerance_radii(self._lens), orbit.distance_radii(q_radii)
-        if orbit.q_radii is not None and distance + orbit.error_radii < tolerance:
+        if distance + orbit.error_radii < tolerance:
             self.turns_rightly = True
         elif distance - orbit.error_radii > tolerance and self.turns_rightly is not False:
             # Over a short turn, a coupler that slides looks like another Q.

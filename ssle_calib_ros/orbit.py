@@ -17,6 +17,7 @@ UNSEEN_PLAY_RADII = 0.002
 NEW_TURN_RAD, NEW_SHIFT_RADII = math.radians(7.5), 0.003
 MIN_AFTER_SLIP = 6
 """Of fewer sightings, some run would lie on an orbit by chance."""
+MAX_ROUGHNESS = 0.04
 MAX_ERROR_RADII = 0.02
 """About the size of Q itself, so a looser estimate says nothing."""
 
@@ -72,7 +73,7 @@ def commonest_zoom(sightings: Sequence[Sighting]) -> list[int]:
 def steady_run(sightings: Sequence[Sighting]) -> tuple[Orbit | None, Sequence[Sighting]]:
     """The orbit, and its sightings: all, or only the latest if the coupler slipped before them."""
     runs = [(_best_orbit(sightings, False), sightings)]
-    if runs[0][0] and runs[0][0].residual_radii > PLAY_RADII:
+    if runs[0][0] is None or runs[0][0].residual_radii > PLAY_RADII:
         counts = {round(share * len(sightings)) for share in (0.75, 0.55, 0.4, 0.28)}
         latest = (sightings[-count:] for count in sorted(counts) if count >= MIN_AFTER_SLIP)
         runs += [(_best_orbit(run, False), run) for run in latest]
@@ -134,6 +135,9 @@ def _from_centers(frame: Ellipse, centers: np.ndarray, angles: np.ndarray) -> Or
     spokes = pivot - centers
     size, units = float(abs(spokes).mean()), np.exp(1j * np.angle(spokes))
     residual = _rms(abs(spokes) - size)
+    # Two arcs with a slip between them lie around some small circle, but not on it.
+    if residual > MAX_ROUGHNESS * size:
+        return None
     leverage = math.sqrt(
         max(np.linalg.eigvalsh(np.cov(units.real, units.imag, bias=True))[0], 1e-24)
     )

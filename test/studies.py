@@ -85,7 +85,7 @@ def verdicts(seed):
     return alarms
 
 
-def mountings(first_seed=20000, count=200):
+def mountings(first_seed=21000, count=200):
     seeds = range(int(first_seed), int(first_seed) + int(count))
     tally = collections.Counter(pair for seed in seeds for pair in verdicts(seed).items())
     for (case, alarm), times in sorted(tally.items()):

@@ -12,7 +12,7 @@ from drawn import Drawn, errors
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ssle_calib_ros.anomalies import Anomaly
+from ssle_calib_ros.anomalies import Anomaly, Inspector
 from ssle_calib_ros.orbit import Sighting, fit_orbit
 from ssle_calib_ros.tracker import Tracker
 from ssle_common.encoder import EncoderLog
@@ -199,6 +199,16 @@ def test_an_angle_that_does_not_follow_the_orbit_is_called_out(rig, told):
     for scope in turn(range(0, 180, 6), scope=SCOPE.but(marks=())):
         track = tracker.track(scope.image(), None, math.degrees(scope.angle) * (told == "degrees"))
     assert track.anomaly is Anomaly.WRONG_ANGLE and track.pose is None
+
+
+@given(st.complex_numbers(max_magnitude=15), st.integers(0, 20), st.booleans())
+def test_a_slip_is_no_other_orbit_with_or_without_the_notch(rig, slip, after, hidden):
+    inspector = Inspector(rig.lens, 0.0)
+    for n, scope in enumerate(turn(range(0, 170, 8))):
+        center = scope.center + slip * (n > after)
+        boundary = Ellipse((center.real, center.imag), scope.radius)
+        inspector.check_turn(Sighting(boundary, None if hidden else scope.angle), None)
+        assert inspector.anomaly is None
 
 
 def test_a_true_encoder_passes_both_checks_and_one_bad_sample_fails_neither(rig):
