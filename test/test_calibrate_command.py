@@ -31,7 +31,7 @@ def frames():
 def calibrated(tmp_path_factory):
     """A random rig's pairs, its true and its calibrated file, and their scores."""
     folder = tmp_path_factory.mktemp("calibrated")
-    return folder, studies.calibrated_depth(3, folder, frames=2, size="1200x900")
+    return folder, studies.calibrated_depth(3, folder, frames=8, size="1200x900")
 
 
 def stripe_gap(path, true_path):
@@ -87,8 +87,10 @@ def test_a_failure_leaves_the_rig_file_and_a_success_keeps_a_copy(rig, frames, t
 
 
 def test_the_projector_of_a_random_rig_gives_depth_as_its_true_file_does(calibrated):
-    folder, ((error_mm, coverage), (true_error_mm, _)) = calibrated
-    assert error_mm < min(0.8, true_error_mm + 0.15) and coverage > 0.8
+    folder, ((error_mm, coverage), (true_error_mm, true_coverage)) = calibrated
+    assert error_mm < min(0.8, true_error_mm + 0.15)
+    # This rig's stripes cross its notch, which costs whole frames with either file.
+    assert coverage > max(0.65, true_coverage - 0.02)
     rig, true = (load_rig(folder / name) for name in ("rig.yaml", "true.yaml"))
     assert rig.projector.position_m == pytest.approx(true.projector.position_m, abs=0.0001)
     assert rig.mask.period == pytest.approx(true.mask.period, rel=0.002)
