@@ -32,7 +32,6 @@ class Step:
 class Shape:
     """The notch under one blur. Arrays are flat, with one entry for each point of the patch."""
 
-    blur_radii: float
     tip_radii: float
     grid: np.ndarray
     """`(points, 3)`: x and y in radii with the notch on +x, and 1."""
@@ -153,7 +152,6 @@ def _shape(notch: Notch, blur_radii: float) -> Shape:
     errors = np.array((edge * inside, wider * ((points.real - 1) / height - 0.5), wider))
     outside = np.flatnonzero(abs(points) > 1 + min(2 * blur_radii, 0.3 * height))
     return Shape(
-        blur_radii,
         tip_radii=1 + height,
         grid=np.stack((points.real, points.imag, np.ones(len(points))), 1).astype(np.float32),
         reach_radii=float(abs(points - 1).max()),

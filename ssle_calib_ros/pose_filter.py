@@ -56,7 +56,7 @@ class _Axis:
 
 
 class PoseFilter:
-    """Call `advance` for each frame, and then `correct` with whatever it shows."""
+    """Call `advance` for each frame, and then correct it with whatever the frame shows."""
 
     def __init__(self, outline: Ellipse, stddev_px: float) -> None:
         self._stretch = outline.stretch

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ssle_calib_ros.calibration.advice import missing_poses
+from ssle_calib_ros.calibration.advice import missing_poses, remedy
 from ssle_calib_ros.calibration.board import Board
 from ssle_calib_ros.calibration.calibrate import calibrate_lens, first_fit
 from ssle_calib_ros.calibration.camera_info import camera_info_yaml
@@ -73,7 +73,7 @@ def run_calibration(source: FrameSource, job: Job) -> None:
     write_keeping(job.output, rig_yaml(optics))
     print("\n".join(lines))
     if missing := missing_poses(lens.solution, not job.fixed, pairs):
-        say(f"for a better result, add {'; '.join(missing)}")
+        say(f"for a better result, {remedy(missing)}")
     say(f"wrote {job.output}, {info.name} and {report.name}")
 
 
@@ -139,4 +139,4 @@ def _next_step(shots: list[Shot], job: Job, pairs: bool) -> str:
         missing = missing_poses(first_fit(shots, job.fixed)[1], not job.fixed, pairs)
     except WorkError as error:
         return str(error)
-    return f"add {'; '.join(missing)}" if missing else ""
+    return remedy(missing) if missing else ""

@@ -23,7 +23,7 @@ def missing_poses(solution: Solution, turns: bool, pairs: bool) -> list[str]:
     elif _count_apart(np.angle(slopes), math.pi) < 2:
         missing.append("the board tilted about its other axis")
 
-    x, y = np.hstack([view.pose.pixel_to_field(*view.shot.detection.pixels.T) for view in views])
+    x, y = np.hstack([view.fields for view in views])
     last = views[-1]
     points = (x + 1j * y) * np.exp(1j * last.pose.notch_angle_rad)
     (center_x, center_y), (height, width) = last.pose.boundary.center_px, last.shot.image.shape
@@ -47,7 +47,7 @@ def missing_poses(solution: Solution, turns: bool, pairs: bool) -> list[str]:
 
 def missing_pairs(solution: Solution) -> list[str]:
     distances = [
-        (view.shot.detection.points_m @ T[2, :3] + T[2, 3]).mean()
+        view.shot.detection.depths_m(T).mean()
         for view, T in zip(solution.views, solution.T_lens_board, strict=True)
         if view.shot.stripes is not None
     ]
@@ -60,7 +60,7 @@ def missing_pairs(solution: Solution) -> list[str]:
 
 
 def remedy(missing: list[str]) -> str:
-    """For a fit that has failed."""
+    """What to do next. With nothing missing, a fit that has failed points at the board."""
     if missing:
         return f"add {'; '.join(missing)}"
     return "check that the board is flat, sharp and printed true, and add other poses"

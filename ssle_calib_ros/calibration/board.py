@@ -26,6 +26,9 @@ class Detection:
     pixels: np.ndarray
     """`(n, 2)`."""
 
+    def depths_m(self, T_lens_board: np.ndarray) -> np.ndarray:
+        return self.points_m @ T_lens_board[2, :3] + T_lens_board[2, 3]
+
 
 @dataclass(frozen=True)
 class Board:

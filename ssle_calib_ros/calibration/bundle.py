@@ -80,7 +80,7 @@ class Solution:
         return math.sqrt((np.vstack(self.errors_px) ** 2).sum(1).mean())
 
 
-def fit_first(views: list[View], unturned: list[Sighting]) -> Solution:
+def fit_division(views: list[View], unturned: list[Sighting]) -> Solution:
     """In the division model, with no guess."""
     # A few views are enough to choose where to start.
     few = _Problem(views[:: 1 + len(views) // 5], [], "division")
@@ -122,7 +122,7 @@ class _Problem:
         self._radii_px = np.array([view.pose.boundary.radius_px for view in views])
         self._rim_stddevs = np.array([view.shot.rim.stddev_px for view in views]) / self._radii_px
         self._turns = np.exp(1j * np.array([view.pose.notch_angle_rad for view in views]))
-        fields = np.hstack([v.pose.pixel_to_field(*v.shot.detection.pixels.T) for v in views])
+        fields = np.hstack([view.fields for view in views])
         self._fields = fields[0] + 1j * fields[1]
         self._priors = np.array([PRIOR_STDDEV.get(name, 0.3) for name in COEFFICIENTS[model]])
         self._lens_size = 3 + len(self._priors)

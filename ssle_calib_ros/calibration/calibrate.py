@@ -12,7 +12,7 @@ from ssle_calib_ros.calibration.bundle import (
     MIN_VIEWS_FOR_FLAWS,
     Intrinsics,
     Solution,
-    fit_first,
+    fit_division,
     refit,
 )
 from ssle_calib_ros.calibration.shots import Say, Shot
@@ -64,7 +64,7 @@ def calibrate_lens(
                 say(f"{view.shot.name}: skipped: {rms_px:.1f} px off the fit; blurred, or bent?")
             else:
                 kept.append(view)
-        solution = _in_model(fit_first(kept, found.unturned), found, model)
+        solution = _in_model(fit_division(kept, found.unturned), found, model)
     if not solution.rms_px < MAX_RMS_RADII * radius_px:
         raise WorkError(
             f"the boards lie {solution.rms_px:.1f} px off the best fit: check --board and --model, "
@@ -85,7 +85,7 @@ def first_fit(shots: Sequence[Shot], fixed: bool) -> tuple[Survey, Solution]:
     surveys = [found for found in survey(shots, fixed) if found.views]
     if not surveys:
         raise WorkError("the boundary changes its shape between the images: seat the scope firmly")
-    fits = [(found, fit_first(found.views, found.unturned)) for found in surveys]
+    fits = [(found, fit_division(found.views, found.unturned)) for found in surveys]
     return min(fits, key=lambda fit: fit[1].rms_px)
 
 

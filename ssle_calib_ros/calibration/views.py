@@ -27,6 +27,11 @@ class View:
     shot: Shot
     pose: ScopePose
 
+    @property
+    def fields(self) -> np.ndarray:
+        """`(2, n)`: the board's points in the 2-D lens frame."""
+        return np.array(self.pose.pixel_to_field(*self.shot.detection.pixels.T))
+
 
 @dataclass(frozen=True)
 class Survey:

@@ -42,9 +42,7 @@ class PlaneView:
         self.name, self.lens = view.shot.name, lens
         self.plane = T_lens_board[:3, 2] / (T_lens_board[:3, 2] @ T_lens_board[:3, 3])
         """Its product with a ray `(x, y, 1)` is the inverse depth."""
-        self.board_depths_m = (
-            view.shot.detection.points_m @ T_lens_board[2, :3] + T_lens_board[2, 3]
-        )
+        self.board_depths_m = view.shot.detection.depths_m(T_lens_board)
         x, y = np.meshgrid(STEPS, STEPS)
         self.fields = x + 1j * y
         pixels = np.dstack(view.pose.field_to_pixel(x, y)).astype(np.float32)
@@ -63,7 +61,7 @@ class PlaneView:
         self.valid = visible & (off_center < REACH_RADII)
         self.valid &= self.points_m[2] < 3 * self.board_depths_m.max()
 
-        corners = np.transpose(view.pose.pixel_to_field(*view.shot.detection.pixels.T))
+        corners = np.ascontiguousarray(view.fields.T)
         self.on_board = np.zeros((GRID, GRID), np.uint8)
         hull = cv2.convexHull(((corners + 1) * (GRID - 1) / 2).round().astype(np.int32))
         cv2.fillConvexPoly(self.on_board, hull, 1)
