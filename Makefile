@@ -10,7 +10,7 @@ REQUIREMENTS := -e '.[dev,ros]'
 endif
 INSTALLED := .venv/installed-for-$(or $(ROS_DISTRO),wheels)
 
-.PHONY: setup demo test lint model
+.PHONY: setup demo test lint model paper
 
 setup: $(INSTALLED)
 
@@ -33,4 +33,20 @@ lint: setup
 	$(BIN)/lint-imports
 
 model: setup
-	$(BIN)/python -m ssle_ros.training out/model
+	$(BIN)/ssle train shipped -o out/model/first
+	$(BIN)/ssle train shipped_refined --start-from out/model/first -o out/model
+	$(BIN)/ssle export out/model -o out/model/depth.onnx
+
+# The paper's protocol. MINUTES limits each training; leave it empty for all 161 epochs.
+MINUTES ?= 3
+PAIRS ?= 722
+HUB ?= Intel/dpt-large
+PRESETS := paper two_unets compact compact_no_vq compact_no_phase compact_no_phase_no_vq
+PAPER_OUT ?= out/paper
+SSLE := $(abspath $(BIN))/ssle
+
+paper: setup
+	$(SSLE) collect simulate -o $(PAPER_OUT)/set --pairs $(PAIRS)
+	cd $(PAPER_OUT) && for preset in $(PRESETS); do \
+	  $(SSLE) train $$preset --data set -o $$preset $(MINUTES:%=--minutes %) || exit; done
+	cd $(PAPER_OUT) && $(SSLE) evaluate set $(PRESETS) demodulation shipped $(HUB:%=--hub %) -o .

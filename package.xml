@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>ssle_ros</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Metric depth from a laparoscope with a passive stripe projector, for ROS 2</description>
   <maintainer email="maintainers@ssle-ros.example">The ssle_ros maintainers</maintainer>
   <license>Apache-2.0</license>
@@ -22,6 +22,7 @@
   <exec_depend>rviz2</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
+  <exec_depend>std_srvs</exec_depend>
   <exec_depend>tf2_msgs</exec_depend>
 
   <test_depend>python3-pytest</test_depend>

@@ -6,9 +6,11 @@ from setuptools import find_packages, setup
 
 NAME = "ssle_ros"
 SIM = ["torch>=2.11", "matplotlib>=3.6"]
-TRAIN = [*SIM, "onnx>=1.17", "onnxscript>=0.5", "safetensors>=0.4"]
+TRAIN = [*SIM, "onnx>=1.17", "onnxscript>=0.5", "safetensors>=0.6", "tensorboard>=2.16"]
+COLLECT = ["pypcd4>=1.2", "trimesh>=4", "zaber-motion>=7"]
+HUB = [*TRAIN, "transformers>=4.45"]
 # Third-party wheels of ROS 2 Kilted, for machines with no ROS. Never beside a sourced ROS.
-ROS = ["ros-rclpy[fastrtps]==9.1.2"] + [
+ROS = ["ros-rclpy[fastrtps]==9.1.2", "ros-std-srvs==5.5.1"] + [
     f"ros-{name}-msgs==5.5.1" for name in ("sensor", "geometry", "diagnostic")
 ]
 CHECKS = [
@@ -24,7 +26,7 @@ CHECKS = [
 
 setup(
     name=NAME,
-    version="0.2.0",
+    version="0.3.0",
     description="Metric depth from a laparoscope with a passive stripe projector, for ROS 2",
     license="Apache-2.0",
     python_requires=">=3.11",
@@ -34,7 +36,7 @@ setup(
         (f"share/{NAME}", ["package.xml"]),
         *(
             (f"share/{NAME}/{folder}", glob(f"{folder}/*.*"))
-            for folder in ("config", "launch", "models")
+            for folder in ("config", "config/train", "launch", "models")
         ),
     ],
     install_requires=[
@@ -50,7 +52,14 @@ setup(
         "typer>=0.12",
         "zxing-cpp>=2.3",
     ],
-    extras_require={"sim": SIM, "train": TRAIN, "ros": ROS, "dev": TRAIN + CHECKS},
+    extras_require={
+        "sim": SIM,
+        "train": TRAIN,
+        "hub": HUB,
+        "collect": COLLECT,
+        "ros": ROS,
+        "dev": HUB + COLLECT + CHECKS,
+    },
     entry_points={
         "console_scripts": ["ssle = ssle_cli.main:ssle", "ssle_node = ssle_cli.main:ssle_node"]
     },

@@ -7,10 +7,11 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from ssle_cli import lens_app
+from ssle_cli import collect_app, lens_app, mask_app, model_app
 from ssle_cli.options import (
     AngleJoint,
     AngleTopicName,
+    Device,
     Input,
     Json,
     Output,
@@ -20,6 +21,7 @@ from ssle_cli.options import (
     metres,
     need,
     open_input,
+    torch_device,
 )
 from ssle_common.errors import InputError
 
@@ -34,6 +36,8 @@ app = typer.Typer(
 
 
 app.add_typer(lens_app.app, name="lens")
+app.add_typer(mask_app.app, name="mask")
+app.add_typer(collect_app.app, name="collect")
 
 
 class Pattern(StrEnum):
@@ -116,13 +120,16 @@ def depth(
     topic: Topic = None,
     angle_topic: AngleTopicName = None,
     angle_joint: AngleJoint = "",
+    model: Annotated[
+        Path | None, Option(metavar="FILE", help="From `ssle export`. Default: the shipped one.")
+    ] = None,
 ) -> None:
     """Write a point cloud, a depth image and a preview for each frame."""
     if not rig:
         raise InputError("depth needs a calibration: give --rig FILE, or --rig reference")
     from ssle_cli.offline import measure_frames
 
-    measure_frames(open_input(input_path, topic, angle_topic, angle_joint), rig, output)
+    measure_frames(open_input(input_path, topic, angle_topic, angle_joint), rig, output, model)
 
 
 @app.command()
@@ -206,7 +213,7 @@ def simulate(
         tuple[float, float] | None,
         Option(metavar="NEAR FAR", help="Where the scene lies. Default: the working range."),
     ] = None,
-    device: Annotated[str, Option(help="A torch device, such as 'cuda'.")] = "cpu",
+    device: Device = "cpu",
     board: Annotated[
         str | None, Option(metavar="CxR", help="Show a chessboard instead, in --frames pairs.")
     ] = None,
@@ -219,7 +226,16 @@ def simulate(
 
     shown = Board(*parse_size(board), square_mm / 1000) if board else None
     write_simulation(
-        output, frames, rig, seed, bag, turn_deg, size, metres(range_mm), device, shown
+        output,
+        frames,
+        rig,
+        seed,
+        bag,
+        turn_deg,
+        size,
+        metres(range_mm),
+        torch_device(device),
+        shown,
     )
 
 
@@ -242,3 +258,7 @@ def bench(
     from ssle_cli.bench import run_bench
 
     run_bench(input_path, topic, rig or "reference", repeats, threads, as_json)
+
+
+for command in (model_app.train, model_app.export, model_app.evaluate):
+    app.command()(command)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from ssle_cli.options import AngleJoint, AngleTopicName, LiveInput, Topic, open_input
+from ssle_cli.options import AngleJoint, AngleTopicName, LiveInput, OutputFile, Topic, open_input
 from ssle_common.errors import InputError, WorkError
 
 if TYPE_CHECKING:
@@ -23,7 +23,6 @@ Folder = Annotated[
     ),
 ]
 File = Annotated[str, Argument(metavar="FILE", help="A rig file, or 'reference'.")]
-OutputFile = Annotated[Path, Option("--output", "-o", metavar="FILE", help="Where to write.")]
 
 
 @app.command()

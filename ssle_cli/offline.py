@@ -33,13 +33,13 @@ def track_frames(source: FrameSource, rig_name: str | None, as_json: bool) -> No
         tqdm.write(_track_json(frame, track, orbit, K) if as_json else _track_text(frame, track))
 
 
-def measure_frames(source: FrameSource, rig_name: str, output: Path) -> None:
+def measure_frames(source: FrameSource, rig_name: str, output: Path, model: Path | None) -> None:
     # Tracking alone starts faster without ONNX Runtime.
     from ssle_ros.pipeline import Pipeline
 
     rig = load_depth_rig(rig_name)
     _check_names(source, output)
-    pipeline = Pipeline(rig, threads=min(4, os.cpu_count() or 1))
+    pipeline = Pipeline(rig, model, threads=min(4, os.cpu_count() or 1))
     camera = pipeline.estimator.camera
     frames = measured = 0
     for frame, image in readable_frames(source):
@@ -56,8 +56,8 @@ def measure_frames(source: FrameSource, rig_name: str, output: Path) -> None:
         write_image(output / f"{stem}_preview.png", depth.preview(rig.working_range_m))
         if depth.problem:
             say(f"{frame.name}: no points: {depth.problem}")
-        elif depth.too_near:
-            note = "a surface is nearer than the working range, and its stripes give no points"
+        if depth.too_near:
+            note = "too near: a surface is nearer than the working range, and gives no points"
             say(f"{frame.name}: {note}")
         frames, measured = frames + 1, measured + bool((depth.depth_m > 0).any())
     say(f"{output}: {measured} of {frames} frames have points")

@@ -19,6 +19,8 @@ LiveInput = Annotated[
     Argument(metavar="INPUT", help="A folder of images, a video, a rosbag, or 'topic' for live."),
 ]
 Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="Where to write.")]
+OutputFile = Annotated[Path, Option("--output", "-o", metavar="FILE", help="Where to write.")]
+Device = Annotated[str, Option(help="A torch device, such as 'cpu' or 'cuda', or 'auto'.")]
 RigName = Annotated[str | None, Option("--rig", metavar="FILE", help="A rig file, or 'reference'.")]
 Topic = Annotated[str | None, Option(help="The image topic: live, or in a bag with several.")]
 Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="Picks the simulated scene.")]
@@ -54,6 +56,18 @@ def metres(range_mm: tuple[float, float] | None) -> tuple[float, float] | None:
     if range_mm and not 10 <= range_mm[0] < range_mm[1] <= 1000:
         raise InputError("--range-mm must be NEAR FAR, rising, from 10 to 1000 millimetres")
     return (range_mm[0] / 1000, range_mm[1] / 1000) if range_mm else None
+
+
+def torch_device(name: str) -> str:
+    import torch
+
+    if name == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        torch.Generator(name)
+    except RuntimeError as error:
+        raise InputError(f"torch cannot use the device {name!r} here") from error
+    return name
 
 
 def need(extra: str, *modules: str) -> None:

@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import torch
 from tqdm import tqdm
 
 from ssle_calib_ros.calibration.board import Board
@@ -35,7 +34,6 @@ def write_simulation(
     rng = np.random.default_rng(seed)
     rig = random_rig(rng) if rig_name == "random" else load_rig(rig_name)
     size_px = _size_px(size)
-    _check_device(device)
     if bag and turn_deg is None:
         turn_deg = BAG_TURN_DEG
 
@@ -53,9 +51,8 @@ def write_simulation(
     else:
         turning = scope(seed)
         frames = (turning.frame(index * math.radians(turn_deg)) for index in range(count))
-    write_set(
-        output, rig, tqdm(frames, total=count, unit="frame", delay=1, disable=None), bag, names
-    )
+    frames = tqdm(frames, total=count, unit="frame", delay=1, disable=None)
+    write_set(output, rig, frames, bag, names, unrelated=turn_deg is None and not board)
     print(f"{output}: {count} frames, their truth and rig.yaml", file=sys.stderr)
 
 
@@ -66,10 +63,3 @@ def _size_px(size: str) -> tuple[int, int]:
             f"--size must be like 1440x1080, each from {SIDES_PX[0]} to {SIDES_PX[-1]}"
         )
     return int(match[1]), int(match[2])
-
-
-def _check_device(device: str) -> None:
-    try:
-        torch.Generator(device)
-    except RuntimeError as error:
-        raise InputError(f"torch cannot use the device {device!r} here") from error

@@ -39,11 +39,17 @@ def write_image(path: Path, image: np.ndarray) -> None:
     write_file(path, cv2.imencode(path.suffix, image)[1].tobytes())
 
 
-def write_ply(path: Path, points_m: np.ndarray) -> None:
-    """A binary PLY of `(n, 3)` points."""
+def write_ply(path: Path, points_m: np.ndarray, colors: np.ndarray | None = None) -> None:
+    """A binary PLY of `(n, 3)` points, and of their uint8 `(n, 3)` RGB colours if given."""
+    rows = np.ascontiguousarray(points_m, "<f4").view(np.uint8)
+    properties = ["float x", "float y", "float z"]
+    if colors is not None:
+        rows = np.hstack((rows, colors))
+        properties += ["uchar red", "uchar green", "uchar blue"]
     header = (
         "ply\nformat binary_little_endian 1.0\ncomment units metres\n"
         f"element vertex {len(points_m)}\n"
-        "property float x\nproperty float y\nproperty float z\nend_header\n"
+        + "".join(f"property {line}\n" for line in properties)
+        + "end_header\n"
     )
-    write_file(path, header.encode() + points_m.astype("<f4").tobytes())
+    write_file(path, header.encode() + rows.tobytes())

@@ -192,3 +192,8 @@ class Pinhole:
     def lens_rays(self) -> XY:
         """The same rays in the 3-D lens frame."""
         return rotate(*self.rays(), -NOTCH_UP_RAD)
+
+    def lens_pixels(self, x: np.ndarray, y: np.ndarray) -> XY:
+        """The inverse of `lens_rays`, as float32 for `cv2.remap`."""
+        x, y = (v * self.focal_px + (self.size_px - 1) / 2 for v in rotate(x, y, NOTCH_UP_RAD))
+        return x.astype(np.float32), y.astype(np.float32)

@@ -9,6 +9,7 @@ from geometry_msgs.msg import TransformStamped
 from sensor_msgs.msg import CameraInfo, Image, JointState, PointCloud2, PointField, Range
 from std_msgs.msg import Header
 
+from ssle_common.errors import InputError
 from ssle_common.geometry import Pinhole
 from ssle_common.health import Report
 from ssle_common.links import Transform
@@ -59,6 +60,19 @@ def cloud_message(points_m: np.ndarray, header: Header) -> PointCloud2:
 def points_from_message(message: PointCloud2) -> np.ndarray:
     """From a message of `cloud_message`."""
     return np.frombuffer(message.data, np.float32).reshape(message.height, message.width, 3)
+
+
+def colored_points_from_message(message: PointCloud2) -> tuple[np.ndarray, np.ndarray]:
+    """`(n, 3)` points and RGB colours, from float32 x, y, z and PCL's packed colour."""
+    offsets = {field.name: field.offset for field in message.fields}
+    color = offsets.get("rgba", offsets.get("rgb"))
+    count = message.height * message.width
+    packed = len(message.data) == count * message.point_step and not message.is_bigendian
+    if color is None or not packed or not offsets.keys() >= set("xyz"):
+        raise InputError("the cloud does not hold packed little-endian x, y, z and rgba")
+    rows = np.frombuffer(message.data, np.uint8).reshape(count, message.point_step)
+    points = np.hstack([rows[:, offsets[axis] : offsets[axis] + 4] for axis in "xyz"]).view("<f4")
+    return points, rows[:, [color + 2, color + 1, color]]
 
 
 def camera_info_message(

@@ -1,5 +1,7 @@
 """The rig file: a lens descriptor and its head, and for depth the projector and its mask."""
 
+import hashlib
+import json
 import math
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -99,6 +101,12 @@ def optics_content(optics: Optics, brief: bool = False) -> dict:
 def rig_yaml(optics: Optics) -> bytes:
     """A file that `load_optics` reads back as equal."""
     return yaml.safe_dump(optics_content(optics), sort_keys=False, default_flow_style=None).encode()
+
+
+def rig_digest(optics: Optics) -> str:
+    """Equal for files that hold the same values."""
+    content = json.dumps(optics_content(optics, brief=True), sort_keys=True)
+    return hashlib.sha256(content.encode()).hexdigest()[:16]
 
 
 def save_rig(optics: Optics, path: Path) -> None:

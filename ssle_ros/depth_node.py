@@ -58,5 +58,5 @@ class DepthNode(SsleNode):
         too_near = frame.too_near
         self.health.observed["too_near"] = str(too_near).lower()
         if too_near:
-            self.health.warn(f"a surface is nearer than {1000 * range_m[0]:.0f} mm")
+            self.health.warn(f"too near: a surface is nearer than {1000 * range_m[0]:.0f} mm")
         return frame.problem

@@ -7,7 +7,8 @@ import numpy as np
 import onnxruntime
 
 from ssle_common.errors import InputError
-from ssle_ros.depth.carrier import RigMaps
+from ssle_common.rig import Rig, rig_digest
+from ssle_ros.depth.carrier import Carrier
 
 MODEL_FORMAT_VERSION = "1"
 
@@ -22,27 +23,34 @@ class Backend(Protocol):
         ...
 
 
+def check_rig(model: Path, digest: str, rig: Rig) -> None:
+    """A model that regresses depth holds the digest of the one rig that it has learnt."""
+    if digest not in ("", rig_digest(rig)):
+        raise InputError(f"{model}: was trained for another rig file, and serves that one alone")
+
+
 class OnnxRuntimeBackend:
     """The CPU path."""
 
     name = "onnxruntime-cpu"
 
-    def __init__(self, model: Path, maps: RigMaps, threads: int) -> None:
+    def __init__(self, model: Path, carrier: Carrier, threads: int) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 3
         # Spinning workers would take the core that the tracker needs.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         # With every size known, the shape arithmetic folds away and more layers fuse.
-        options.add_free_dimension_override_by_name("cells", maps.cell_maps.shape[2])
+        options.add_free_dimension_override_by_name("cells", carrier.cells)
         try:
             self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             raise InputError(f"{model}: missing, or not an ONNX model") from error
-        version = self._session.get_modelmeta().custom_metadata_map.get("format_version")
-        if version != MODEL_FORMAT_VERSION:
+        metadata = self._session.get_modelmeta().custom_metadata_map
+        if metadata.get("format_version") != MODEL_FORMAT_VERSION:
             raise InputError(f"{model}: not a depth model of format {MODEL_FORMAT_VERSION}")
-        self._maps = vars(maps)
+        check_rig(model, metadata.get("rig", ""), carrier.rig)
+        self._maps = vars(carrier.maps())
 
     def run(self, rectified: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         depth_m, stddev_m = self._session.run(None, {"image": rectified, **self._maps})

@@ -14,10 +14,8 @@ from ssle_common.resources import resource
 from ssle_common.rig import Rig
 from ssle_ros.depth.backend import Backend, OnnxRuntimeBackend
 from ssle_ros.depth.carrier import Carrier
-from ssle_ros.depth.disc_check import DiscCheck
+from ssle_ros.depth.judge import Judge
 
-MIN_DECODED_SHARE = 0.03
-"""Of the depth image. Less is more likely a texture that resembles stripes than the projector."""
 MIN_TOO_NEAR_PIXELS = 16
 
 
@@ -31,7 +29,7 @@ class DepthFrame:
     stddev_m: np.ndarray
     """float32 `(256, 256)`; NaN where `depth_m` is not finite."""
     problem: str | None = None
-    """Why the frame has no depth at all."""
+    """Why the frame has no depth at all, unless that is only because it is too near."""
 
     @classmethod
     def blind(cls, camera: Pinhole, problem: str) -> "DepthFrame":
@@ -75,12 +73,12 @@ class DepthEstimator:
         self.camera = Pinhole.covering(rig.lens, DEPTH_SIZE_PX)
         model = model or resource("models/depth.onnx")
         carrier = Carrier(rig)
-        self.backend: Backend = OnnxRuntimeBackend(model, carrier.maps(), threads)
-        self._disc_check = DiscCheck(carrier)
+        self.backend: Backend = OnnxRuntimeBackend(model, carrier, threads)
+        self._judge = Judge(carrier)
 
     def reset(self) -> None:
         """Forget earlier frames, when the next is unrelated."""
-        self._disc_check.reset()
+        self._judge.reset()
 
     def estimate(self, rectified: np.ndarray) -> DepthFrame:
         """`rectified` is the uint8 `(512, 512)` image of `Rectifier.rectify`."""
@@ -93,15 +91,6 @@ class DepthEstimator:
         if not cv2.countNonZero(rectified):
             return DepthFrame.blind(self.camera, "the tracker has no lock on the scope")
         depth_m, stddev_m = self.backend.run(rectified)
-        measured = depth_m > 0
-        measured_count, near_count = np.count_nonzero(measured), np.count_nonzero(depth_m < 0)
-        if measured_count + near_count < MIN_DECODED_SHARE * depth_m.size:
-            problem = "no stripes of this rig show within its working range; is the projector on?"
-            return DepthFrame.blind(self.camera, problem)
-        if near_count > measured_count:
-            # Amid tissue that is too near, a patch that decodes is likely of the wrong order.
-            depth_m[measured] = stddev_m[measured] = np.nan
-        elif not self._disc_check.fits(rectified, depth_m):
-            problem = "the stripes do not fit the rig file: a wrong file, or a mirrored image?"
-            return DepthFrame.blind(self.camera, problem)
-        return DepthFrame(self.camera, depth_m, stddev_m)
+        depth_m, problem = self._judge.review(rectified, depth_m)
+        stddev_m[np.isnan(depth_m)] = np.nan
+        return DepthFrame(self.camera, depth_m, stddev_m, problem)

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import max_pool2d
 
-from ssle_ros.depth.network import DepthNetwork, Prediction
+from ssle_ros.depth.direct import ImageNetwork, shrunk
+from ssle_ros.depth.network import Prediction
 
 MIN_TRUST = 0.95
 MIN_CONTRAST = 0.04
@@ -22,7 +23,9 @@ MAX_RELATIVE_STDDEV = 0.012
 
 
 class DepthStage(nn.Module):
-    def __init__(self, network: DepthNetwork) -> None:
+    """Around an `ImageNetwork`, or a network that gives a `Prediction` on the carrier grid."""
+
+    def __init__(self, network: nn.Module) -> None:
         super().__init__()
         self.network = network
 
@@ -42,21 +45,35 @@ class DepthStage(nn.Module):
         Returns depth and its standard deviation, each `(256, 256)` in metres. Both are NaN where
         unknown, and depth is -Inf where the surface is too near.
         """
-        samples = _look_up(image.float(), sample_index, sample_weight)[None] / 255
+        if isinstance(self.network, ImageNetwork):
+            in_view = look_up(cell_maps[:, 3], pixel_index, pixel_weight)[0] > 0
+            unit, mask_logit = (maps[0, 0] for maps in self.network(shrunk(image[None])))
+            scale, nowhere = self.network.scale, torch.zeros_like(in_view)
+            measured = in_view & (mask_logit > 0)
+            return _report(
+                scale.to_metres(unit), scale.relative_stddev, measured, nowhere, working_range_m
+            )
+
+        samples = look_up(image.float(), sample_index, sample_weight)[None] / 255
         cells = _judge(self.network(samples, cell_maps), in_view=cell_maps[:, 3:] > 0)
-        disparity, spread, status = (_look_up(maps, pixel_index, pixel_weight)[0] for maps in cells)
+        disparity, spread, status = (look_up(maps, pixel_index, pixel_weight)[0] for maps in cells)
 
         constant, slope, curvature = inverse_depth
         depth_m = (constant + disparity * (slope + disparity * curvature)).reciprocal()
         relative_stddev = spread * slope * depth_m
         measured = (status > 0.999) & (depth_m > 0) & (relative_stddev < MAX_RELATIVE_STDDEV)
-        too_near = (status < -0.5) | (measured & (depth_m < working_range_m[0]))
-        valid = measured & ~too_near & (depth_m <= working_range_m[1])
-        depth_m = torch.where(valid, depth_m, math.nan)
-        return torch.where(too_near, -math.inf, depth_m), relative_stddev * depth_m
+        return _report(depth_m, relative_stddev, measured, status < -0.5, working_range_m)
 
 
-def _look_up(maps: Tensor, index: Tensor, weight: Tensor) -> Tensor:
+def _report(
+    depth_m: Tensor, relative_stddev: Tensor, measured: Tensor, too_near: Tensor, range_m: Tensor
+) -> tuple[Tensor, Tensor]:
+    too_near = too_near | (measured & (depth_m < range_m[0]))
+    depth_m = torch.where(measured & ~too_near & (depth_m <= range_m[1]), depth_m, math.nan)
+    return torch.where(too_near, -math.inf, depth_m), relative_stddev * depth_m
+
+
+def look_up(maps: Tensor, index: Tensor, weight: Tensor) -> Tensor:
     corners = maps.flatten().gather(0, index.flatten())
     # ONNX Runtime sums faster by a matrix product than by a reduction.
     total = weight.new_ones(1, 4) @ (corners * weight.flatten()).reshape(4, -1)

@@ -7,18 +7,15 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ssle_calib_ros.raw_camera import raw_camera
 from ssle_common.bags import check_sqlite_path, image_bag_writer
 from ssle_common.errors import InputError
 from ssle_common.files import make_folder, write_file, write_image
 from ssle_common.frames import frame_name
-from ssle_common.rig import Rig, save_rig
+from ssle_common.rig import Rig
+from ssle_ros.reference.sets import start_set, write_depth
 from ssle_ros.sim.scope import SimulatedFrame
 
-SET_FORMAT_VERSION = 1
-DEPTH_UNITS_PER_M = 50_000
 BAG_START_NS, BAG_RATE_HZ = 1_700_000_000 * 10**9, 26
 
 
@@ -28,6 +25,7 @@ def write_set(
     frames: Iterable[SimulatedFrame],
     bag: str | None,
     names: Sequence[str] | None = None,
+    unrelated: bool = False,
 ) -> None:
     """`folder` must be new or empty. `bag` is "mcap" or "sqlite3", or None for image files."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -42,10 +40,7 @@ def write_set(
             write_bag = stack.enter_context(image_bag_writer(folder, bag))
         else:
             make_folder(folder / "images")
-        make_folder(folder / "depth")
-        save_rig(rig, folder / "rig.yaml")
-        # Every key of truth.json is a frame, so the version has a file of its own.
-        write_file(folder / "set.json", json.dumps({"format_version": SET_FORMAT_VERSION}).encode())
+        start_set(folder, rig, unrelated)
         for index, frame in enumerate(frames):
             name = names[index] if names else frame_name(index)
             truth[name] = _truth(rig, frame)
@@ -54,11 +49,7 @@ def write_set(
                 write_bag(frame.image, stamp_ns)
             else:
                 write_image(folder / "images" / f"{name}.png", frame.image)
-            depth = np.round(frame.depth_m * DEPTH_UNITS_PER_M)
-            write_image(
-                folder / "depth" / f"{name}.png",
-                np.where(depth < 2**16, depth, 0).astype(np.uint16),
-            )
+            write_depth(folder, name, frame.depth_m)
     write_file(folder / "truth.json", json.dumps(truth, indent=1).encode())
 
 

@@ -42,7 +42,7 @@ def cast(scene: AnyScene, x: Tensor, y: Tensor) -> Hits:
     albedo, bumps = scene.surface(x, y)
     gloss = scene.gloss.expand_as(depth_m)
     for capsule in _present(scene):
-        capsule_m = _capsule_hit(capsule, (0.0, 0.0, 0.0), (x, y, 1.0))
+        capsule_m = capsule_hit(capsule, (0.0, 0.0, 0.0), (x, y, 1.0))
         front = capsule_m < depth_m
         depth_m = torch.minimum(capsule_m, depth_m)
         if capsule.albedo is not None:
@@ -61,7 +61,7 @@ def unshadowed(scene: AnyScene, point_m: XYZ, light_m: XYZ) -> Tensor:
     direction = minus((x, y, z), light_m)
     clear = torch.ones_like(z, dtype=torch.bool)
     for capsule in _present(scene):
-        clear &= _capsule_hit(capsule, light_m, direction) > 0.995
+        clear &= capsule_hit(capsule, light_m, direction) > 0.995
 
     # Seen from the origin, a straight line moves in proportion to inverse depth.
     slope_x, slope_y = direction[0] / direction[2], direction[1] / direction[2]
@@ -83,7 +83,7 @@ def _present(scene: AnyScene) -> list[Capsule]:
     return [capsule for capsule in scene.capsules if capsule.radius_m.any()]
 
 
-def _capsule_hit(capsule: Capsule, origin: XYZ, direction: XYZ) -> Tensor:
+def capsule_hit(capsule: Capsule, origin: XYZ, direction: XYZ) -> Tensor:
     """The multiple of `direction` at which a ray enters the capsule; infinite for a miss."""
     axis = minus(capsule.end_m, capsule.start_m)
     length = dot(axis, axis).sqrt()

@@ -5,7 +5,8 @@ direction from the origin, with organs in front of it. Instruments and loops of 
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -27,6 +28,9 @@ class Capsule:
     albedo: Tensor | None
     """None for tissue, which takes the scene's texture."""
     gloss: Tensor
+
+    def moved(self, move: Callable[[Tensor, Tensor, Tensor], XYZ]) -> "Capsule":
+        return replace(self, start_m=move(*self.start_m), end_m=move(*self.end_m))
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,35 @@ class Scene:
         vessels = (1 - large * large).clamp(min=0) + 0.6 * (1 - small * small).clamp(min=0)
         log_albedo = mottling - self.vessel_contrast * vessels + self.patch_gain * patches.sigmoid()
         return 0.5 * log_albedo.exp(), bumps
+
+    def with_instruments_raised(self, share: float) -> "Scene":
+        """They lie at this share of their distance, and so may be nearer than any tissue."""
+        capsules = (
+            c if c.albedo is None else c.moved(lambda x, y, z: (share * x, share * y, share * z))
+            for c in self.capsules
+        )
+        return replace(self, capsules=tuple(capsules))
+
+    def approached(self, distance_m: float) -> "Scene":
+        """As seen from this far along the optical axis. Organs keep their shape only roughly."""
+        centers = (torch.arange(TEXTURE_SIZE, device=self.relief.device) + 0.5) / TEXTURE_SIZE
+        x, y = torch.meshgrid([(2 * centers - 1) * self.extent] * 2, indexing="xy")
+        seen = []
+        for layer in (0, 1):
+            # A ray meets a layer where an earlier ray did that was this much nearer the axis.
+            inward = torch.ones_like(x)
+            for _ in range(5):
+                relief = self._sample(self.relief, x * inward, y * inward)
+                depth_m = (relief[layer].exp() - distance_m).clamp(min=0.005)
+                inward = depth_m / (depth_m + distance_m)
+            seen.append((depth_m.log(), inward, relief[2]))
+        (wall, inward, _), (organ, _, outline) = seen
+        return replace(
+            self,
+            relief=torch.stack((wall, organ, outline), 1),
+            texture=torch.stack(self._sample(self.texture, x * inward, y * inward), 1),
+            capsules=tuple(c.moved(lambda x, y, z: (x, y, z - distance_m)) for c in self.capsules),
+        )
 
     def _sample(self, maps: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, ...]:
         grid = torch.stack((x, y), -1).expand(len(maps), -1, -1, -1) / self.extent

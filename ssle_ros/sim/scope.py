@@ -31,7 +31,7 @@ class SimulatedFrame:
 
 
 class SimulatedScope:
-    """A scope on a fixed camera head before one still scene. The seed decides all but the rig."""
+    """A scope on a fixed camera head before `scene`. The seed decides all but the rig."""
 
     def __init__(
         self,
@@ -44,7 +44,7 @@ class SimulatedScope:
         self.rig, self.size_px = rig, size_px
         self._draw = draw = Draw(seed, device=device)
         extent = geometry.field_extent(rig.lens)
-        self._scene = random_scene(draw, extent, depth_range_m or rig.working_range_m)
+        self.scene = random_scene(draw, extent, depth_range_m or rig.working_range_m)
         self._look, self._sensor = random_look(draw, rig), random_sensor(draw)
 
         self._rng = np.random.default_rng(seed)
@@ -55,7 +55,7 @@ class SimulatedScope:
 
     def frame(self, turn_rad: float = 0.0) -> SimulatedFrame:
         """The view after the scope has turned by this much from its start."""
-        return self._shoot(self.rig, self._scene, self._look, turn_rad, turn_rad)
+        return self._shoot(self.rig, self.scene, self._look, turn_rad, turn_rad)
 
     def board_pair(
         self, board: Board, T_lens_board: np.ndarray, turn_rad: float

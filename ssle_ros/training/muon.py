@@ -1,28 +1,29 @@
 """The Muon optimiser for convolutions. torch's own takes only 2-D weights, in bfloat16."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor
 
-MOMENTUM = 0.95
+MOMENTUM, WEIGHT_DECAY = 0.95, 0.03
 
 
-class Muon:
+class Muon(torch.optim.Optimizer):
     """Nesterov momentum whose step, seen as a matrix, is made nearly orthogonal."""
 
-    def __init__(self, weights: Iterable[Tensor], weight_decay: float) -> None:
-        self._velocities = {weight: torch.zeros_like(weight) for weight in weights}
-        self._weight_decay = weight_decay
+    def __init__(self, weights: Iterable[Tensor], lr: float) -> None:
+        super().__init__(weights, {"lr": lr})
 
     @torch.no_grad()
-    def step(self, learning_rate: float) -> None:
-        for weight, velocity in self._velocities.items():
-            if weight.grad is not None:
-                velocity.lerp_(weight.grad, 1 - MOMENTUM)
-                update = _orthogonalise(weight.grad.lerp(velocity, MOMENTUM).flatten(1))
-                weight.mul_(1 - learning_rate * self._weight_decay)
-                weight.sub_(update.reshape(weight.shape), alpha=learning_rate)
+    def step(self, closure: Any = None) -> Any:
+        (group,) = self.param_groups
+        for weight in group["params"]:
+            velocity = self.state[weight].setdefault("velocity", torch.zeros_like(weight))
+            velocity.lerp_(weight.grad, 1 - MOMENTUM)
+            update = _orthogonalise(weight.grad.lerp(velocity, MOMENTUM).flatten(1))
+            weight.mul_(1 - group["lr"] * WEIGHT_DECAY)
+            weight.sub_(update.reshape(weight.shape), alpha=group["lr"])
 
 
 def _orthogonalise(matrix: Tensor) -> Tensor:

@@ -1,0 +1,84 @@
+"""The verdict on a whole frame: whether its stripes are those of the rig file."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from ssle_common import geometry
+from ssle_common.geometry import RECTIFIED_SIZE_PX, Pinhole
+from ssle_ros.depth.carrier import Carrier
+from ssle_ros.depth.disc_check import DiscCheck
+from ssle_ros.depth.stripes import difference, find_stripes
+
+MIN_DECODED_SHARE = 0.03
+"""Of the depth image. Less is more likely a texture that resembles stripes than the projector."""
+MISFIT_PERIODS, FIT_PERIODS = 0.125, 0.085
+"""Of `DiscCheck.mismatch`. A true rig file gives about 0.04, and a mirrored image about 0.2."""
+MAX_PERIOD_RATIO, MAX_TURN_DEG = 1.15, 8.0
+"""A slope changes the stripes by less than this."""
+MISFIT = "the stripes do not fit the rig file"
+_MIDDLE = (slice(RECTIFIED_SIZE_PX // 4, -RECTIFIED_SIZE_PX // 4),) * 2
+
+
+class Judge:
+    """A fit or a misfit has a lasting cause, so each stands until a frame shows the other."""
+
+    def __init__(self, carrier: Carrier) -> None:
+        self._carrier, self._disc_check = carrier, DiscCheck(carrier)
+        self._fits: bool | None = None
+
+    def reset(self) -> None:
+        self._fits = None
+
+    def review(self, rectified: np.ndarray, depth_m: np.ndarray) -> tuple[np.ndarray, str | None]:
+        """The depth that may be used, and the problem if that is none of the measured pixels."""
+        measured, near = np.count_nonzero(depth_m > 0), np.count_nonzero(depth_m < 0)
+        if measured + near < MIN_DECODED_SHARE * depth_m.size:
+            return np.full_like(depth_m, np.nan), self._undecoded(rectified)
+        if near > measured:
+            # Amid tissue that is too near, a patch that decodes is likely of the wrong order.
+            problem = self._other_stripes(find_stripes(rectified[_MIDDLE]))
+            problem = problem and f"{problem}, unless the scope nearly touches the tissue"
+        elif not (problem := self._disc_problem(rectified, depth_m)):
+            return depth_m, None
+        # What is marked too near stays so, since a robot stops for it.
+        return np.where(depth_m < 0, depth_m, np.float32(np.nan)), problem
+
+    def _disc_problem(self, rectified: np.ndarray, depth_m: np.ndarray) -> str | None:
+        if (mismatch := self._disc_check.mismatch(rectified, depth_m)) is not None:
+            self._fits = mismatch < (FIT_PERIODS if self._fits is False else MISFIT_PERIODS)
+        if self._fits is None:
+            return (
+                "too little of the lit disc's edge shows on tissue in range to check that the "
+                "stripes fit the rig file"
+            )
+        return (
+            None
+            if self._fits
+            else f"{MISFIT}: another scope's file, or a mirrored or spoilt image?"
+        )
+
+    def _undecoded(self, rectified: np.ndarray) -> str:
+        if (wave := find_stripes(rectified[_MIDDLE])) is None:
+            return "no stripes show; is the projector on, and the view clear?"
+        return (
+            self._other_stripes(wave)
+            or f"{MISFIT}, or lie beyond its working range, or are too faint"
+        )
+
+    def _other_stripes(self, wave: complex | None) -> str | None:
+        if wave is None or (expected := self._expected_wave) is None:
+            return None
+        ratio, turn_deg = difference(wave, expected)
+        if max(ratio, 1 / ratio) < MAX_PERIOD_RATIO and abs(turn_deg) < MAX_TURN_DEG:
+            return None
+        what = "direction" if abs(turn_deg) >= MAX_TURN_DEG else "period"
+        return f"{MISFIT}: they have another {what}"
+
+    @cached_property
+    def _expected_wave(self) -> complex | None:
+        rig, z = self._carrier.rig, self._carrier.depth_m
+        x, y = (ray[_MIDDLE] for ray in Pinhole.covering(rig.lens, RECTIFIED_SIZE_PX).lens_rays())
+        across = geometry.point_to_mask(rig.projector, (x * z, y * z, z))[1]
+        return find_stripes(100 + 50 * np.sin(math.tau * geometry.stripe_coordinate(rig, across)))

@@ -1,0 +1,1 @@
+"""Scoring depth methods against a set, as the SSLE paper does."""

@@ -1,0 +1,87 @@
+"""The training config file."""
+
+import math
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, TypeAdapter, ValidationError
+from pydantic.dataclasses import dataclass
+
+from ssle_common.errors import InputError
+from ssle_common.lens import CHECKED, Number
+from ssle_common.resources import resource
+from ssle_common.rig import describe
+from ssle_common.yaml_files import read_yaml
+from ssle_ros.depth.network import NetworkConfig
+from ssle_ros.training.checkpoint import SHIPPED
+
+WARM_UP_STEPS = 50
+Count = Annotated[int, Field(ge=1, le=10**9)]
+
+
+@dataclass(frozen=True, config=CHECKED)
+class Schedule:
+    epochs: Count = 8
+    steps: Count | None = None
+    """In place of `epochs`."""
+    minutes: Annotated[Number, Field(gt=0)] | None = None
+    """The whole schedule is squeezed into this time, if it would take longer."""
+    batch: Annotated[int, Field(ge=1, le=4096)] = 8
+    """Over all processes."""
+    optimiser: Literal["adam", "muon"] = "muon"
+    learning_rate: Annotated[Number, Field(gt=0, le=1)] = 0.003
+    decay: Literal["cosine", "trapezoid"] = "trapezoid"
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    save_seconds: Annotated[Number, Field(ge=0)] = 60.0
+
+    def pace(self, step: int, done: float) -> float:
+        """The learning rate's share of its peak."""
+        if self.decay == "cosine":
+            return (1 + math.cos(math.pi * done)) / 2
+        return min((step + 1) / WARM_UP_STEPS, 1.0, 1.5 * (1 - done))
+
+
+@dataclass(frozen=True, config=CHECKED)
+class TrainConfig:
+    network: NetworkConfig | None = None
+    start_from: str = ""
+    """A checkpoint to fine-tune, or `SHIPPED`. It brings its own `network`."""
+    sets: tuple[str, ...] = ()
+    simulated_rigs: Annotated[int, Field(ge=0, le=10**6)] = 0
+    first_rig_seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    pretraining: Annotated[Number, Field(ge=0, le=10)] = 0.25
+    """The length of each VQ-VAE's own stage, against the U-Net's."""
+    schedule: Schedule = Schedule()
+
+    def __post_init__(self) -> None:
+        if not self.sets and not self.simulated_rigs:
+            raise ValueError("nothing to train on: give --data SET, or set simulated_rigs")
+
+
+def load_config(name: str, changes: dict[str, Any], schedule: dict[str, Any]) -> TrainConfig:
+    """A file or a preset, with these keys changed. Its own paths count from its folder."""
+    presets = {path.stem: path for path in sorted(resource("config/train").glob("*.yaml"))}
+    path = presets.get(name, Path(name))
+    if not path.is_file():
+        raise InputError(f"{name}: neither a config file nor one of {', '.join(presets)}")
+    content = read_yaml(path)
+    if not isinstance(content, dict) or not isinstance(content.get("schedule", {}), dict):
+        raise InputError(f"{path}: not a training config: it must map keys to values")
+    content |= changes | {"schedule": content.get("schedule", {}) | schedule}
+    try:
+        config = TypeAdapter(TrainConfig).validate_python(content)
+    except ValidationError as error:
+        raise InputError(f"{path}: {describe(error)}") from error
+
+    def located(key: str, given: str) -> str:
+        folder = Path() if key in changes else path.parent
+        return str((folder / Path(given).expanduser()).resolve())
+
+    start = config.start_from
+    paths = {
+        "sets": tuple(located("sets", given) for given in config.sets),
+        "start_from": start if start in ("", SHIPPED) else located("start_from", start),
+    }
+    return TypeAdapter(TrainConfig).validate_python(asdict(config) | paths)

@@ -1,0 +1,134 @@
+"""One training run: from a config to a folder with the best checkpoint."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import torch
+
+from ssle_common.errors import InputError
+from ssle_common.files import make_folder
+from ssle_common.rig import rig_digest
+from ssle_ros.depth.direct import ImageNetwork
+from ssle_ros.depth.network import NetworkConfig, PhaseNetwork
+from ssle_ros.reference.pairs import PairSet, load_pairs
+from ssle_ros.training.batches import Cells, Source
+from ssle_ros.training.checkpoint import (
+    CHECKPOINT,
+    History,
+    Network,
+    build_network,
+    checkpoint_path,
+    load_checkpoint,
+    save_checkpoint,
+)
+from ssle_ros.training.config import TrainConfig
+from ssle_ros.training.paper_task import paper_task
+from ssle_ros.training.phase_task import phase_task
+from ssle_ros.training.recorded import RecordedFrames, as_cells, as_images
+from ssle_ros.training.simulated import SimulatedScenes
+from ssle_ros.training.state import Progress, SavedState
+from ssle_ros.training.trainer import Task, Trainer
+from ssle_ros.training.world import World
+
+STATE = "state.safetensors"
+RIGS_PER_VALIDATION_RIG = 100
+RANGE_MARGINS = (0.8, 1.2)
+"""A regressed depth can leave the working range by this much, and so read as outside it."""
+
+
+def train(config: TrainConfig, output: Path, world: World, say: Callable[[str], None]) -> History:
+    """Starts the run, or resumes the one in `output`. All data is checked first."""
+    if (output / CHECKPOINT).exists() and not (output / STATE).exists():
+        raise InputError(
+            f"{output / CHECKPOINT}: exists, and is left as it is; choose another folder"
+        )
+    network, history = _first_network(config)
+    sets = [load_pairs(Path(folder), None, say) for folder in config.sets]
+    splits = [each.split() for each in sets]
+    for each, (training, validation, test) in zip(sets, splits, strict=True):
+        counts = f"{len(training)} to train, {len(validation)} to validate, {len(test)} to test"
+        say(f"{each.folder}: frames by scene: {counts}")
+    seen = sorted({*history.seen, *(p.digest for split in splits for p in split[0] + split[1])})
+    frames = hashlib.sha256("".join(seen).encode()).hexdigest()
+    state = SavedState(output / STATE, asdict(config) | {"frames": frames})
+
+    if isinstance(network, PhaseNetwork):
+        task = _phase_task(network, config, sets, output, world)
+    else:
+        task = _paper_task(network, config, sets, world)
+        history = replace(history, rig=rig_digest(sets[0].rig))
+    network.to(world.device)
+    trainer = Trainer(task, config.schedule, world, state)
+    if trainer.progress.total_steps:
+        say(f"{output}: resuming after step {trainer.progress.total_steps}")
+
+    def record() -> History:
+        budgets = [*history.budgets, _budget(trainer.progress, task, world)]
+        return History(budgets, seen, history.rig, trainer.progress.codebook_usage)
+
+    make_folder(output)
+    trainer.run(
+        output / "tensorboard", lambda: save_checkpoint(network, record(), output / CHECKPOINT)
+    )
+    if world.first:
+        # The weights are those that validated best, but the budget is the whole run's.
+        save_checkpoint(load_checkpoint(output / CHECKPOINT)[0], record(), output / CHECKPOINT)
+    return record()
+
+
+def _first_network(config: TrainConfig) -> tuple[Network, History]:
+    torch.manual_seed(config.schedule.seed)
+    if not config.start_from:
+        return build_network(config.network or NetworkConfig()), History()
+    network, history = load_checkpoint(checkpoint_path(config.start_from))
+    if config.network not in (None, network.config):
+        raise InputError(f"{config.start_from}: holds another network than the config describes")
+    return network, history
+
+
+def _phase_task(
+    network: PhaseNetwork, config: TrainConfig, sets: list[PairSet], output: Path, world: World
+) -> Task:
+    training: list[Source[Cells]] = []
+    validation: list[Source[Cells]] = []
+    for each in sets:
+        for sources, pairs in zip((training, validation), each.split(), strict=False):
+            sources.append(RecordedFrames(pairs, as_cells(each.rig), world.device))
+    if count := config.simulated_rigs:
+        seeds = range(config.first_rig_seed, 2**32)[: count + count // RIGS_PER_VALIDATION_RIG + 1]
+        for sources, part in ((training, seeds[:count]), (validation, seeds[count:])):
+            sources.append(scenes := SimulatedScenes(part, output / "scenes", world.device))
+            scenes.render(slice(world.rank, None, world.size))
+        world.wait_for_all()
+    return phase_task(network, training, validation)
+
+
+def _paper_task(
+    network: ImageNetwork, config: TrainConfig, sets: list[PairSet], world: World
+) -> Task:
+    if config.simulated_rigs or len({each.rig for each in sets}) > 1:
+        raise InputError(
+            f"a {network.config.kind} network learns one rig: give it sets with the same rig.yaml, "
+            "and no simulated_rigs"
+        )
+    if not config.start_from:
+        network.scale.range_m[:] = torch.tensor(sets[0].rig.working_range_m)
+        network.scale.range_m *= torch.tensor(RANGE_MARGINS)
+
+    def part(number: int) -> RecordedFrames:
+        pairs = [pair for each in sets for pair in each.split()[number]]
+        return RecordedFrames(pairs, as_images, world.device)
+
+    return paper_task(network, part(0), part(1), 0 if config.start_from else config.pretraining)
+
+
+def _budget(progress: Progress, task: Task, world: World) -> str:
+    hardware = f"{world.size * torch.get_num_threads()} × CPU thread"
+    if world.device_type == "cuda":
+        hardware = f"{world.size} × {torch.cuda.get_device_name(world.device)}"
+    return (
+        f"{progress.total_steps} steps, {progress.total_frames / task.frames:.3g} epochs, "
+        f"{progress.total_seconds / 60:.1f} min on {hardware}"
+    )
