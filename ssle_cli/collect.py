@@ -73,24 +73,23 @@ def step_through(
 
 
 def import_pairs(images: Path, clouds: Path, writer: SetWriter, scene: str | None) -> None:
+    files = partners(images, clouds, CLOUD_SUFFIXES)
     units: dict[str, Path] = {}
     added = tried = 0
-    for stem, (image_path, cloud_path) in _progress(
-        partners(images, clouds, CLOUD_SUFFIXES).items()
-    ):
+    for stem, (image_path, cloud_path) in _progress(files.items()):
         name = f"{checked_scene(scene)}_{stem.replace('_', '-')}" if scene else stem
         image = read_image(image_path)
-        if writer.has(name):
-            if not np.array_equal(image, read_image(writer.image_path(name))):
-                raise InputError(
-                    f"{image_path}: the set has another frame named {name}; give a new --scene"
-                )
+        if writer.has(name) and not np.array_equal(image, read_image(writer.image_path(name))):
+            raise InputError(f"{image_path}: the set has another frame {name}; give a new --scene")
+        # A resumed import still reads the first cloud, for its units.
+        if writer.has(name) and units:
             continue
         cloud = read_cloud(cloud_path)
-        units.setdefault(cloud.source_unit, cloud_path)
+        units[cloud.source_unit] = cloud_path
         if len(units) > 1:
             raise InputError(" but ".join(f"{path} is in {unit}" for unit, path in units.items()))
-        added, tried = added + writer.add(name, image, cloud, keep_cloud=False), tried + 1
+        if not writer.has(name):
+            added, tried = added + writer.add(name, image, cloud, keep_cloud=False), tried + 1
     _conclude(writer, added, tried)
 
 

@@ -44,7 +44,7 @@ def train(
         if world.first:
             say(f"{output / run.CHECKPOINT}: {history.budgets[-1]}")
             for name, share in history.codebook_usage.items():
-                say(f"{name}: {share:.0%} of the codes")
+                say(f"{name}: {share:.0%} of its codes are in use")
 
 
 def export(

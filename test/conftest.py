@@ -3,6 +3,7 @@ import os
 from pathlib import Path
 
 import pytest
+from helpers import ssle
 from hypothesis import settings
 
 from ssle_common.environment import prepare_process
@@ -46,6 +47,14 @@ def image_set(rig, turning, tmp_path_factory):
 def bag(rig, turning, tmp_path_factory):
     folder = tmp_path_factory.mktemp("bags") / "Prüfung #1: a bag"
     write_set(folder, rig, turning, "mcap")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def collected(tmp_path_factory):
+    """Four phantoms at two stage positions each."""
+    folder = tmp_path_factory.mktemp("collected")
+    ssle("collect", "simulate", "-o", folder, "--pairs", 8, "--count", 2, "--seed", 2)
     return folder
 
 

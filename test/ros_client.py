@@ -32,13 +32,13 @@ class Client:
         name = topic if topic.startswith("/") else f"/ssle/{topic}"
         self.node.create_subscription(kind, name, self.received[topic].append, qos)
 
-    def until(self, condition, timeout_s=60, each=lambda: None):
+    def until(self, condition, timeout_s=60, each=lambda: None, every_s=0.4):
         deadline_s, due_s = time.monotonic() + timeout_s, 0
         while not (result := condition()):
             assert time.monotonic() < deadline_s, "timed out"
             if time.monotonic() > due_s:
                 each()
-                due_s = time.monotonic() + 0.4
+                due_s = time.monotonic() + every_s
             self._executor.spin_once(0.02)
         return result
 

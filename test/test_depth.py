@@ -4,6 +4,7 @@ import math
 import cv2
 import numpy as np
 import pytest
+import safety
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -19,12 +20,11 @@ from ssle_ros.depth.stage import DepthStage
 from ssle_ros.pipeline import Pipeline
 from ssle_ros.sim.rigs import random_rig
 from ssle_ros.sim.scope import SimulatedScope
-from ssle_ros.training.export import load_checkpoint
+from ssle_ros.training.checkpoint import load_checkpoint
 
 
 def core(rig):
-    rays = Pinhole.covering(rig.lens, DEPTH_SIZE_PX).lens_rays()
-    return np.hypot(*geometry.ray_to_field(rig.lens, *rays)) < 0.75
+    return safety.core(rig, 0.75)
 
 
 def wall(rig, depth_m):
@@ -96,16 +96,17 @@ def test_the_same_weights_serve_rigs_that_training_never_saw():
 def test_frames_without_this_rigs_stripes_give_no_depth(rig, pipeline):
     rng, striped = np.random.default_rng(0), wall(rig, 0.09)
     board = np.kron(np.indices((16, 16)).sum(0) % 2, np.full((32, 32), 200)).astype(np.uint8)
-    for image in (
-        rng.integers(0, 256, (512, 512), np.uint8),
-        cv2.resize(rng.integers(0, 256, (50, 50), np.uint8), (512, 512)),
-        board,
-        np.ascontiguousarray(striped.T),
-        wall(dataclasses.replace(rig, mask=Mask(0.09)), 0.09),
-        wall(dataclasses.replace(rig, mask=Mask(0.035)), 0.09),
+    for image, words in (
+        (rng.integers(0, 256, (512, 512), np.uint8), "no stripes"),
+        (cv2.resize(rng.integers(0, 256, (50, 50), np.uint8), (512, 512)), "no stripes"),
+        (rng.integers(1, 4, (512, 512), np.uint8), "is the projector on"),
+        (board, "do not fit the rig file"),
+        (np.ascontiguousarray(striped.T), "another direction"),
+        (wall(dataclasses.replace(rig, mask=Mask(0.09)), 0.09), "another period"),
+        (wall(dataclasses.replace(rig, mask=Mask(0.035)), 0.09), "another period"),
     ):
         frame = pipeline.estimator.estimate(image)
-        assert "no stripes" in frame.problem and math.isnan(frame.nearest_m)
+        assert words in frame.problem and math.isnan(frame.nearest_m)
 
 
 def test_a_mirrored_camera_gives_no_depth_until_it_is_put_right(pipeline, turning):
@@ -132,7 +133,7 @@ def test_stripes_lost_to_blur_or_glare_give_no_depth(rig, pipeline):
 
 def test_the_shipped_graph_is_the_shipped_checkpoint(rig, pipeline, turning):
     rectified = pipeline.rectifier.rectify(turning[0].image, turning[0].pose)
-    stage = DepthStage(load_checkpoint(resource("models/depth.safetensors")))
+    stage = DepthStage(load_checkpoint(resource("models/depth.safetensors"))[0])
     with torch.no_grad():
         inputs = map(torch.from_numpy, (rectified, *vars(Carrier(rig).maps()).values()))
         expected = stage(*inputs)[0].numpy()

@@ -17,7 +17,11 @@ SECTORS, RAYS_PER_SECTOR = 8, 40
 MIN_SECTORS = 3
 MIN_ENERGY = 2.5
 """Of the stripes' wave along a ring of a sector, where a ray has up to 1."""
-RADIUS_SLACK_PERIODS = (-0.15, 0.1)
+UNLIT_AND_LIT = (0.15, 0.65)
+"""Shares of the reference ring's amplitude. The margins allow for the tissue's own shading."""
+MAX_GAP_PERIODS = 0.3
+"""So that one sector in an instrument's shadow cannot fail the frame."""
+RADIUS_SLACK_PERIODS = (-0.1, 0.12)
 """A soft edge, or light that fades toward it, moves the edge this much all round."""
 STEP_PERIODS = 0.2
 _INSIDE_PERIODS = STEP_PERIODS * np.array((-2.5, -1.5, -0.5, 0.5, 1.5, 2.5, 4))
@@ -70,7 +74,8 @@ class DiscCheck:
         judged = seen[abs(_INSIDE_PERIODS[:-1]) < STEP_PERIODS].all(0)
         if judged.sum() < MIN_SECTORS:
             return None
-        lit = (amplitude[:-1] / np.maximum(amplitude[-1], 1)).clip(0, 1)
+        lit = np.interp(amplitude[:-1] / np.maximum(amplitude[-1], 1), UNLIT_AND_LIT, (0, 1))
         excess = seen * (lit - (_INSIDE_PERIODS[:-1, None] > 0))
         outward = STEP_PERIODS * excess.sum(0)[judged]
-        return float(abs(outward - np.median(outward).clip(*RADIUS_SLACK_PERIODS)).mean())
+        gaps = abs(outward - np.median(outward).clip(*RADIUS_SLACK_PERIODS))
+        return float(gaps.clip(max=MAX_GAP_PERIODS).mean())

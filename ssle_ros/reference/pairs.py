@@ -47,8 +47,8 @@ class PairSet:
         scenes = {scene: n for n, scene in enumerate(dict.fromkeys(p.scene for p in self.pairs))}
         if len(scenes) < 3:
             raise InputError(
-                f"{self.folder}: shows {len(scenes)} scenes, and training, validation and test "
-                "each need one of their own; name the frames SCENE_NUMBER"
+                f"{self.folder}: has {len(scenes)} of the 3 scenes that training, validation and "
+                "test need; name the frames SCENE_NUMBER"
             )
         parts: tuple[list[Pair], list[Pair], list[Pair]] = ([], [], [])
         for pair in self.pairs:

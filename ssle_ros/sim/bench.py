@@ -24,8 +24,8 @@ TRAVEL_SHARE = 0.45
 
 class SimulatedBench:
     def __init__(self, rig: Rig, seed: int, size_px: tuple[int, int] = (960, 720)) -> None:
-        self._rig, self._scope = rig, SimulatedScope(rig, seed, size_px)
-        self._seed, self._phantom = seed, self._scope.scene
+        self._rig, self.scope = rig, SimulatedScope(rig, seed, size_px)
+        self._seed, self._phantom = seed, self.scope.scene
         near_m, far_m = rig.working_range_m
         self.travel_m = TRAVEL_SHARE * (far_m - near_m)
         self.T_lens_zivid = np.eye(4)
@@ -43,17 +43,17 @@ class SimulatedBench:
         self.move_to(0.0)
 
     def move_to(self, position_m: float) -> None:
-        self._scope.scene = self._phantom.approached(position_m)
+        self.scope.scene = self._phantom.approached(position_m)
 
     def capture(self) -> tuple[np.ndarray, Cloud]:
-        return self._scope.frame().image, self._cloud(self._scope.scene)
+        return self.scope.frame().image, self._cloud(self.scope.scene)
 
     def capture_board(self, board: Board, number: int) -> tuple[np.ndarray, Cloud]:
         """Under a lamp, at a pose that the number picks."""
         rng = np.random.default_rng((self._seed, number))
         T_lens_board = random_board_pose(rng, self._rig, board, rng.random())
         scene = BoardScene(board, T_lens_board, ZIVID_SIDE_PX / 2, "cpu")
-        return self._scope.board_pair(board, T_lens_board, 0.0)[0].image, self._cloud(scene)
+        return self.scope.board_pair(board, T_lens_board, 0.0)[0].image, self._cloud(scene)
 
     def _cloud(self, scene: AnyScene) -> Cloud:
         steps = torch.linspace(-ZIVID_HALF_VIEW, ZIVID_HALF_VIEW, ZIVID_SIDE_PX)

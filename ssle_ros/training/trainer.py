@@ -148,10 +148,10 @@ class Trainer:
         usage = {}
         for name, module in self._task.network.named_modules():
             if isinstance(module, Quantiser) and module.training and module.codebook is not None:
-                usage[f"{name}_usage"] = module.revive()
+                usage[name] = module.revive()
                 self._world.share(module.codebook.data)
         self.progress.codebook_usage |= usage
-        return usage
+        return {f"{name}_usage": share for name, share in usage.items()}
 
     def _validate(self, stage: Stage, keep_best: Callable[[], None]) -> float:
         self._task.network.eval()
