@@ -40,11 +40,7 @@ def train(
     settings = load_config(config, changes, given(steps=steps, minutes=minutes))
     torch.set_flush_denormal(True)
     with join_world(torch_device(device)) as world:
-        history = run.train(settings, output, world, say if world.first else lambda _: None)
-        if world.first:
-            say(f"{output / run.CHECKPOINT}: {history.budgets[-1]}")
-            for name, share in history.codebook_usage.items():
-                say(f"{name}: {share:.0%} of its codes are in use")
+        run.train(settings, output, world, say if world.first else lambda _: None)
 
 
 def export(

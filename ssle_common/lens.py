@@ -20,6 +20,7 @@ def _no_boolean(value: object) -> object:
 
 
 Number = Annotated[float, BeforeValidator(_no_boolean)]
+Integer = Annotated[int, BeforeValidator(_no_boolean)]
 Numbers = tuple[Number, ...]
 Offset = Annotated[Number, Field(ge=-0.5, le=0.5)]
 Stretch = Annotated[Number, Field(ge=-0.2, le=0.2)]

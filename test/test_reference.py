@@ -16,7 +16,7 @@ from ssle_common.geometry import Ellipse, ScopePose
 from ssle_ros.reference.clouds import Cloud, read_cloud
 from ssle_ros.reference.pairs import Pair, PairSet, load_pairs
 from ssle_ros.reference.reproject import reproject
-from ssle_ros.reference.sets import scenes_of
+from ssle_ros.reference.sets import scene_of
 
 POSE, SHAPE = ScopePose(Ellipse((160, 120), 110), 0.7), (240, 320)
 
@@ -109,19 +109,16 @@ def test_an_export_reads_the_same_in_every_format_and_is_refused_if_cut(
 
 def test_scenes_never_straddle_the_split(rig, tmp_path):
     names = [f"bowel_{scene}_{n}" for scene in range(15) for n in range(3)]
-    pairs = [
-        Pair(n, s, n, None, None) for n, s in zip(names, scenes_of(tmp_path, names), strict=True)
-    ]
-    parts = [
-        {p.name.rpartition("_")[0] for p in part} for part in PairSet(tmp_path, rig, pairs).split()
-    ]
+    pairs = [Pair(name, scene_of(name), name, None, None) for name in names]
+    pair_set = PairSet(tmp_path, rig, pairs, [f"bowel_{scene}" for scene in range(15)])
+    parts = [{pair.name.rpartition("_")[0] for pair in part} for part in pair_set.split()]
     assert [len(part) for part in parts] == [11, 2, 2] and len(set().union(*parts)) == 15
 
 
 def test_a_turning_scope_is_one_scene_and_cannot_be_split(image_set):
     pair_set = load_pairs(image_set, None, print)
     assert len(pair_set.pairs) == 4
-    with pytest.raises(InputError, match="has 1 of the 3 scenes"):
+    with pytest.raises(InputError, match="usable scenes for 1 of"):
         pair_set.split()
 
 

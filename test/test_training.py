@@ -1,8 +1,10 @@
 import json
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,6 +17,8 @@ from ssle_common.resources import resource
 from ssle_ros.depth.estimator import DepthEstimator
 from ssle_ros.depth.features import Demodulator, wrap
 from ssle_ros.depth.layers import Quantiser
+from ssle_ros.evaluation.evaluate import held_out
+from ssle_ros.evaluation.methods import own_method
 from ssle_ros.reference.pairs import load_pairs
 from ssle_ros.sim.rigs import random_rig
 from ssle_ros.training import run
@@ -36,7 +40,8 @@ def config_file(folder, kind="phase", schedule=(), **keys):
 
 
 def trained(path, output, device="cpu", **changes):
-    return run.train(load_config(str(path), changes, {}), output, World(device), print)
+    run.train(load_config(str(path), changes, {}), output, World(device), print)
+    return load_checkpoint(output / "depth.safetensors")[1]
 
 
 def logged(folder):
@@ -93,10 +98,8 @@ def test_the_papers_stages_each_learn_and_the_latent_term_ramps_up(paper_run):
 def test_the_vqvaes_stay_frozen_while_the_unet_trains(paper_run, collected, tmp_path):
     path = config_file(tmp_path, "direct", {"steps": 2}, sets=[str(collected)])
     history = trained(path, tmp_path / "tuned", start_from=str(paper_run[0]))
-    before, after = (
-        load_checkpoint(f / "depth.safetensors")[0].state_dict()
-        for f in (paper_run[0], tmp_path / "tuned")
-    )
+    before = load_checkpoint(paper_run[0] / "depth.safetensors")[0].state_dict()
+    after = weights(tmp_path / "tuned")
     changed = {name.split(".")[0] for name in before if not torch.equal(before[name], after[name])}
     assert changed == {"embed", "unet", "to_latent", "scale"} and len(history.budgets) == 2
 
@@ -160,8 +163,40 @@ def test_a_killed_run_resumes_to_the_same_weights(collected, tmp_path):
     log = logged(tmp_path / "whole")
     assert log["depth/validation"][-1] < log["depth/validation"][0] - 0.05
 
-    with pytest.raises(InputError, match="differs in its simulated_rigs"):
-        trained(path, tmp_path / "whole", sets=[str(collected)], simulated_rigs=3)
+
+def test_a_finished_run_is_left_alone_and_never_claims_other_data(collected, tmp_path):
+    shutil.copytree(collected, data := tmp_path / "set")
+    path = config_file(tmp_path, "direct", {"steps": 1}, sets="set")
+    trained(path, folder := tmp_path / "run")
+    written = (folder / "depth.safetensors").stat().st_mtime_ns
+    trained(path, folder)
+    assert (folder / "depth.safetensors").stat().st_mtime_ns == written
+    with pytest.raises(InputError, match=r"its pretraining: 0\.25, not 1"):
+        trained(path, folder, pretraining=1)
+    shutil.copy(data / "depth/phantom2-000_0000.png", data / "depth/phantom2-000_0001.png")
+    with pytest.raises(InputError, match="differs in its sets"):
+        trained(path, folder)
+    shutil.copy(data / "images/phantom2-000_0000.png", data / "images/phantom2-002_0001.png")
+    with pytest.raises(InputError, match=r"002_0001 is a copy of .*000_0000"):
+        trained(path, tmp_path / "other")
+
+
+def test_fine_tuning_that_only_harms_keeps_the_first_weights(tmp_path):
+    path = tmp_path / "c.yaml"
+    path.write_text("{simulated_rigs: 1, schedule: {steps: 3, batch: 2, learning_rate: 1}}")
+    trained(path, tmp_path / "run", start_from="shipped")
+    kept, shipped = (
+        read_tensors(f / "depth.safetensors")[0] for f in (tmp_path / "run", resource("models"))
+    )
+    assert all(torch.equal(kept[name], shipped[name]) for name in shipped)
+    assert not torch.equal(weights(tmp_path / "run")["output.weight"], shipped["output.weight"])
+
+
+def test_other_frames_of_a_scene_that_was_trained_on_are_not_held_out(paper_run, collected):
+    pair_set = load_pairs(collected, None, print)
+    others = replace(pair_set, pairs=[replace(pair, digest="new") for pair in pair_set.pairs])
+    method = own_method(str(paper_run[0]), pair_set.rig, "cpu")
+    assert {pair.scene for pair in held_out(others, [method])} == {"phantom2-002"}
 
 
 def test_two_processes_train_as_one_under_torchrun(paper_run, collected, tmp_path):
@@ -209,6 +244,7 @@ def test_mixed_precision_keeps_the_phase_exact(tmp_path, precision, device):
     [
         ("schedule: {epocs: 3}\nsimulated_rigs: 1", "schedule.epocs: unknown key"),
         ("network: {kind: phase}", "nothing to train on"),
+        ("{simulated_rigs: yes}", "simulated_rigs: should be a number"),
         ("- a list", "not a training config"),
         ("{start_from: c.yaml, simulated_rigs: 1}", "not a whole safetensors file"),
         ("{start_from: shipped, network: {cell_width: 2}, simulated_rigs: 1}", "another network"),

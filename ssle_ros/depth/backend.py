@@ -45,7 +45,9 @@ class OnnxRuntimeBackend:
         try:
             self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
-            raise InputError(f"{model}: missing, or not an ONNX model") from error
+            raise InputError(
+                f"{model}: missing, or not an ONNX model from `ssle export`"
+            ) from error
         metadata = self._session.get_modelmeta().custom_metadata_map
         if metadata.get("format_version") != MODEL_FORMAT_VERSION:
             raise InputError(f"{model}: not a depth model of format {MODEL_FORMAT_VERSION}")

@@ -14,13 +14,13 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from ssle_common.lens import CHECKED
+from ssle_common.lens import CHECKED, Integer
 from ssle_ros.depth.features import APPEARANCE, FEATURES, Demodulator
 from ssle_ros.depth.layers import Quantiser, ResidualUNet, conv, decoder, encoder, upsample
 
 COARSE_RANGE_PERIODS = 4.0
-Width = Annotated[int, Field(ge=1, le=2048)]
-Codes = Annotated[int, Field(ge=0, le=8192)]
+Width = Annotated[Integer, Field(ge=1, le=2048)]
+Codes = Annotated[Integer, Field(ge=0, le=8192)]
 
 
 @pydantic.dataclasses.dataclass(frozen=True, config=CHECKED)

@@ -24,9 +24,12 @@ class Result:
 def held_out(pair_set: PairSet, methods: list[Method]) -> list[Pair]:
     """The frames of the scenes of which no method has seen any frame."""
     seen = frozenset().union(*(method.seen for method in methods))
-    used = {pair.scene for pair in pair_set.pairs if pair.digest in seen}
+    used = {pair.scene for pair in pair_set.pairs if seen.intersection(pair_set.marks(pair))}
     if not (pairs := [pair for pair in pair_set.pairs if pair.scene not in used]):
-        raise InputError(f"{pair_set.folder}: the models were trained on every scene of it")
+        raise InputError(
+            f"{pair_set.folder}: the models were trained on each of its scenes, "
+            "or on scenes of the same name and rig"
+        )
     return pairs
 
 

@@ -31,7 +31,7 @@ class Method:
     budget: str
     estimate: Callable[[Pair], Estimate]
     seen: frozenset[str] = frozenset()
-    """The digests of the frames that it has learnt from."""
+    """As `History.seen`."""
     codebook_usage: dict[str, float] | None = None
 
 

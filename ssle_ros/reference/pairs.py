@@ -14,10 +14,10 @@ from ssle_calib_ros.tracker import Tracker
 from ssle_common import geometry
 from ssle_common.errors import InputError
 from ssle_common.geometry import DEPTH_SIZE_PX, Pinhole
-from ssle_common.rig import Rig
+from ssle_common.rig import Rig, rig_digest
 from ssle_common.sources import read_image
 from ssle_ros.depth.carrier import load_depth_rig
-from ssle_ros.reference.sets import partners, read_depth, scenes_of
+from ssle_ros.reference.sets import is_unrelated, partners, read_depth, scene_of
 
 MAX_FROM_SET, MAX_FROM_RANGE = 4.0, 6.0
 """A frame's median depth this many times off the set's, or outside the range, is in other units."""
@@ -41,20 +41,25 @@ class PairSet:
     folder: Path
     rig: Rig
     pairs: list[Pair]
+    scenes: list[str]
+    """In the order of their names, those with no usable frame included."""
 
     def split(self) -> tuple[list[Pair], list[Pair], list[Pair]]:
         """Training, validation and test. Of each 7 scenes, the last two kinds get one each."""
-        scenes = {scene: n for n, scene in enumerate(dict.fromkeys(p.scene for p in self.pairs))}
-        if len(scenes) < 3:
-            raise InputError(
-                f"{self.folder}: has {len(scenes)} of the 3 scenes that training, validation and "
-                "test need; name the frames SCENE_NUMBER"
-            )
+        places = {scene: n % SCENES_PER_HELD_OUT for n, scene in enumerate(self.scenes)}
         parts: tuple[list[Pair], list[Pair], list[Pair]] = ([], [], [])
         for pair in self.pairs:
-            place = scenes[pair.scene] % SCENES_PER_HELD_OUT
-            parts[place if place < 3 else 0].append(pair)
+            parts[places[pair.scene] if places[pair.scene] < 3 else 0].append(pair)
+        if not all(parts):
+            raise InputError(
+                f"{self.folder}: has usable scenes for {sum(map(bool, parts))} of training, "
+                "validation and test; it needs three or more, with frames named SCENE_NUMBER"
+            )
         return parts
+
+    def marks(self, pair: Pair) -> tuple[str, str]:
+        """Digests of the frame, and of its scene's name on this rig, for another folder too."""
+        return pair.digest, _digest(f"{rig_digest(self.rig)} {pair.scene}".encode())
 
 
 def load_pairs(folder: Path, rig_name: str | None, say: Callable[[str], None]) -> PairSet:
@@ -67,13 +72,14 @@ def load_pairs(folder: Path, rig_name: str | None, say: Callable[[str], None]) -
     field = geometry.ray_to_field(rig.lens, *Pinhole.covering(rig.lens, DEPTH_SIZE_PX).lens_rays())
     outside = np.hypot(*field) >= 1
 
-    pairs, medians_m = [], {}
-    scenes = dict(zip(files, scenes_of(folder, list(files)), strict=True))
+    pairs, scenes, medians_m, unrelated = [], [], {}, is_unrelated(folder)
     for name, (image_path, depth_path) in tqdm(files.items(), "reading", delay=1, disable=None):
         image, raw_m = read_image(image_path), read_depth(depth_path)
         if image.shape != raw_m.shape:
             sizes = ("{1}x{0}".format(*each.shape) for each in (raw_m, image))
             raise InputError("{}: is {}, but its image is {}".format(depth_path, *sizes))
+        digest = _digest(image.tobytes())
+        scenes.append(digest if unrelated else scene_of(name))
         tracker.reset()
         if (pose := (track := tracker.track(image)).pose) is None:
             say(f"{image_path}: left out: {track.problem}")
@@ -85,12 +91,21 @@ def load_pairs(folder: Path, rig_name: str | None, say: Callable[[str], None]) -
             say(f"{depth_path}: left out: it has no depth within the scope's field")
             continue
         medians_m[depth_path] = float(np.nanmedian(depth_m))
-        digest = hashlib.sha256(image.tobytes()).hexdigest()[:12]
-        pairs.append(Pair(name, scenes[name], digest, rectifier.rectify(image, pose), depth_m))
+        pairs.append(Pair(name, scenes[-1], digest, rectifier.rectify(image, pose), depth_m))
     if not pairs:
         raise InputError(f"{folder}: none of its frames can be used")
     _check_units(medians_m, rig)
-    return PairSet(folder, rig, pairs)
+    near_m, far_m = rig.working_range_m
+    if outside_range := [path for path, z in medians_m.items() if not near_m <= z <= far_m]:
+        say(
+            f"{outside_range[0]}: lies mostly outside the working range, as do "
+            f"{len(outside_range) - 1} more; if that is not meant, check that they hold mm × 50"
+        )
+    return PairSet(folder, rig, pairs, list(dict.fromkeys(scenes)))
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
 
 
 def _check_units(medians_m: dict[Path, float], rig: Rig) -> None:

@@ -42,8 +42,13 @@ def read_depth(path: Path) -> np.ndarray:
     return np.where(depth > 0, depth / np.float32(DEPTH_UNITS_PER_M), np.float32(np.nan))
 
 
-def scenes_of(folder: Path, names: list[str]) -> list[str]:
-    """A frame's scene is its name up to the last underscore. Those with none share one."""
+def scene_of(name: str) -> str:
+    """The name up to its last underscore, so that names with none share a scene."""
+    return name.rpartition("_")[0].casefold()
+
+
+def is_unrelated(folder: Path) -> bool:
+    """Whether every frame shows a scene of its own."""
     content = {"format_version": SET_FORMAT_VERSION}
     if (path := folder / "set.json").exists():
         try:
@@ -52,9 +57,7 @@ def scenes_of(folder: Path, names: list[str]) -> list[str]:
             raise InputError(f"{path}: not a JSON object") from error
     if content.get("format_version") != SET_FORMAT_VERSION:
         raise InputError(f"{path}: not a set of format {SET_FORMAT_VERSION}")
-    if content.get("unrelated"):
-        return names
-    return [name.rpartition("_")[0].casefold() for name in names]
+    return content.get("unrelated") is True
 
 
 def partners(

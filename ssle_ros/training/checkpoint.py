@@ -24,7 +24,7 @@ class History:
     budgets: list[str] = field(default_factory=list)
     """In words: of the first training, then of each fine-tuning."""
     seen: list[str] = field(default_factory=list)
-    """The digests of the sets' frames that it was trained or validated on."""
+    """`PairSet.marks` of each frame that it was trained or validated on."""
     rig: str = ""
     """The digest of the one rig that it serves, if it does not serve all."""
     codebook_usage: dict[str, float] = field(default_factory=dict)

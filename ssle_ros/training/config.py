@@ -9,7 +9,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from pydantic.dataclasses import dataclass
 
 from ssle_common.errors import InputError
-from ssle_common.lens import CHECKED, Number
+from ssle_common.lens import CHECKED, Integer, Number
 from ssle_common.resources import resource
 from ssle_common.rig import describe
 from ssle_common.yaml_files import read_yaml
@@ -17,7 +17,7 @@ from ssle_ros.depth.network import NetworkConfig
 from ssle_ros.training.checkpoint import SHIPPED
 
 WARM_UP_STEPS = 50
-Count = Annotated[int, Field(ge=1, le=10**9)]
+Count = Annotated[Integer, Field(ge=1, le=10**9)]
 
 
 @dataclass(frozen=True, config=CHECKED)
@@ -27,13 +27,13 @@ class Schedule:
     """In place of `epochs`."""
     minutes: Annotated[Number, Field(gt=0)] | None = None
     """The whole schedule is squeezed into this time, if it would take longer."""
-    batch: Annotated[int, Field(ge=1, le=4096)] = 8
+    batch: Annotated[Integer, Field(ge=1, le=4096)] = 8
     """Over all processes."""
     optimiser: Literal["adam", "muon"] = "muon"
     learning_rate: Annotated[Number, Field(gt=0, le=1)] = 0.003
     decay: Literal["cosine", "trapezoid"] = "trapezoid"
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    seed: Annotated[Integer, Field(ge=0, lt=2**31)] = 0
     save_seconds: Annotated[Number, Field(ge=0)] = 60.0
 
     def pace(self, step: int, done: float) -> float:
@@ -49,8 +49,8 @@ class TrainConfig:
     start_from: str = ""
     """A checkpoint to fine-tune, or `SHIPPED`. It brings its own `network`."""
     sets: tuple[str, ...] = ()
-    simulated_rigs: Annotated[int, Field(ge=0, le=10**6)] = 0
-    first_rig_seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    simulated_rigs: Annotated[Integer, Field(ge=0, le=10**6)] = 0
+    first_rig_seed: Annotated[Integer, Field(ge=0, lt=2**31)] = 0
     pretraining: Annotated[Number, Field(ge=0, le=10)] = 0.25
     """The length of each VQ-VAE's own stage, against the U-Net's."""
     schedule: Schedule = Schedule()
@@ -67,9 +67,13 @@ def load_config(name: str, changes: dict[str, Any], schedule: dict[str, Any]) ->
     if not path.is_file():
         raise InputError(f"{name}: neither a config file nor one of {', '.join(presets)}")
     content = read_yaml(path)
-    if not isinstance(content, dict) or not isinstance(content.get("schedule", {}), dict):
+    if not isinstance(content, dict):
         raise InputError(f"{path}: not a training config: it must map keys to values")
-    content |= changes | {"schedule": content.get("schedule", {}) | schedule}
+    content = {key: value for key, value in content.items() if value is not None} | changes
+    if isinstance(content.get("sets"), str):
+        content["sets"] = [content["sets"]]
+    if isinstance(content.setdefault("schedule", {}), dict):
+        content["schedule"] |= schedule
     try:
         config = TypeAdapter(TrainConfig).validate_python(content)
     except ValidationError as error:

@@ -38,44 +38,78 @@ RANGE_MARGINS = (0.8, 1.2)
 """A regressed depth can leave the working range by this much, and so read as outside it."""
 
 
-def train(config: TrainConfig, output: Path, world: World, say: Callable[[str], None]) -> History:
+def train(config: TrainConfig, output: Path, world: World, say: Callable[[str], None]) -> None:
     """Starts the run, or resumes the one in `output`. All data is checked first."""
-    if (output / CHECKPOINT).exists() and not (output / STATE).exists():
-        raise InputError(
-            f"{output / CHECKPOINT}: exists, and is left as it is; choose another folder"
-        )
+    checkpoint = output / CHECKPOINT
+    if checkpoint.exists() and not (output / STATE).exists():
+        raise InputError(f"{checkpoint}: exists, and is left as it is; choose another folder")
     network, history = _first_network(config)
     sets = [load_pairs(Path(folder), None, say) for folder in config.sets]
-    splits = [each.split() for each in sets]
-    for each, (training, validation, test) in zip(sets, splits, strict=True):
-        counts = f"{len(training)} to train, {len(validation)} to validate, {len(test)} to test"
-        say(f"{each.folder}: frames by scene: {counts}")
-    seen = sorted({*history.seen, *(p.digest for split in splits for p in split[0] + split[1])})
-    frames = hashlib.sha256("".join(seen).encode()).hexdigest()
-    state = SavedState(output / STATE, asdict(config) | {"frames": frames})
-
+    history = replace(history, seen=sorted({*history.seen, *_seen(sets, say)}))
+    state = SavedState(output / STATE, _settings(config, network, sets))
     if isinstance(network, PhaseNetwork):
         task = _phase_task(network, config, sets, output, world)
     else:
         task = _paper_task(network, config, sets, world)
         history = replace(history, rig=rig_digest(sets[0].rig))
     network.to(world.device)
-    trainer = Trainer(task, config.schedule, world, state)
-    if trainer.progress.total_steps:
-        say(f"{output}: resuming after step {trainer.progress.total_steps}")
 
-    def record() -> History:
-        budgets = [*history.budgets, _budget(trainer.progress, task, world)]
-        return History(budgets, seen, history.rig, trainer.progress.codebook_usage)
+    def keep(weights: Network = network) -> None:
+        budgets = [*history.budgets, _budget(progress, task, world)]
+        record = replace(history, budgets=budgets, codebook_usage=progress.codebook_usage)
+        save_checkpoint(weights, record, checkpoint)
 
+    trainer = Trainer(task, config.schedule, world, state, keep)
+    progress = trainer.progress
+    if not checkpoint.exists():
+        progress.best = None
+    elif trainer.finished:
+        say(f"{output}: this run has already finished")
+        return
+    if progress.total_steps:
+        say(f"{output}: resuming after step {progress.total_steps}")
     make_folder(output)
-    trainer.run(
-        output / "tensorboard", lambda: save_checkpoint(network, record(), output / CHECKPOINT)
-    )
+    trainer.run(output / "tensorboard", trained_before=bool(config.start_from))
     if world.first:
         # The weights are those that validated best, but the budget is the whole run's.
-        save_checkpoint(load_checkpoint(output / CHECKPOINT)[0], record(), output / CHECKPOINT)
-    return record()
+        keep(load_checkpoint(checkpoint)[0] if checkpoint.exists() else network)
+    say(f"{checkpoint}: {_budget(progress, task, world)}")
+    if progress.best is not None:
+        when = f"at step {progress.best_step}" if progress.best_step else "at the start, unchanged"
+        say(f"its weights are those that validated best, with {progress.best:.4g} {when}")
+    for name, share in progress.codebook_usage.items():
+        say(f"{name}: {share:.0%} of its codes are in use")
+
+
+def _seen(sets: list[PairSet], say: Callable[[str], None]) -> set[str]:
+    """The marks of what training and validation will see. Refuses a frame in two parts."""
+    seen, first_place = set[str](), dict[str, tuple[int, str]]()
+    for each in sets:
+        training, validation, test = parts = each.split()
+        counts = f"{len(training)} to train, {len(validation)} to validate, {len(test)} to test"
+        say(f"{each.folder}: frames by scene: {counts}")
+        seen.update(mark for pair in training + validation for mark in each.marks(pair))
+        for number, part in enumerate(parts):
+            for pair in part:
+                here = f"{each.folder}: {pair.name}"
+                other_number, there = first_place.setdefault(pair.digest, (number, here))
+                if other_number != number:
+                    raise InputError(f"{here} is a copy of {there}, across the split; remove one")
+    return seen
+
+
+def _settings(config: TrainConfig, network: Network, sets: list[PairSet]) -> dict[str, object]:
+    """All that a resumed run must share with its start. Moving a file changes none of it."""
+    data, start = hashlib.sha256(), hashlib.sha256()
+    for each in sets:
+        data.update(rig_digest(each.rig).encode())
+        for pair in each.pairs:
+            data.update(f"{pair.scene} {pair.digest}".encode() + pair.depth_m.tobytes())
+    if config.start_from:
+        start.update(checkpoint_path(config.start_from).read_bytes())
+    settings = asdict(config) | asdict(config.schedule) | asdict(network.config)
+    del settings["schedule"], settings["network"], settings["save_seconds"]
+    return settings | {"sets": data.hexdigest()[:8], "start_from": start.hexdigest()[:8]}
 
 
 def _first_network(config: TrainConfig) -> tuple[Network, History]:

@@ -9,13 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors import safe_open
-from safetensors.torch import load_file, save
 from torch.nn.functional import interpolate, pixel_shuffle, pixel_unshuffle
 from tqdm import tqdm
 
 from ssle_common import geometry
-from ssle_common.files import make_folder, write_file
+from ssle_common.files import make_folder
 from ssle_common.rig import Mask, Rig
 from ssle_ros.depth.carrier import CELLS_PER_PERIOD, SAMPLES_PER_CELL, Carrier
 from ssle_ros.sim.draw import Draw
@@ -24,6 +22,7 @@ from ssle_ros.sim.rigs import random_rig
 from ssle_ros.sim.scene import random_scene
 from ssle_ros.sim.sensor import expose, random_sensor
 from ssle_ros.training.batches import Cells
+from ssle_ros.training.checkpoint import read_tensors, write_tensors
 from ssle_ros.training.hazards import spoil
 
 SCENES_PER_RIG = 2
@@ -44,7 +43,7 @@ class SimulatedScenes:
         make_folder(self._folder)
         missing = [seed for seed in self._seeds[share] if not self._path(seed).exists()]
         for seed in tqdm(missing, "rendering", unit="rig", delay=1, disable=None):
-            write_file(self._path(seed), save(render_cells(seed, self._device).tensors()))
+            write_tensors(self._path(seed), render_cells(seed, self._device).tensors(), {})
 
     def batch(self, rng: np.random.Generator, count: int) -> Cells:
         """`count` scenes, on grids of one size."""
@@ -58,7 +57,7 @@ class SimulatedScenes:
         return (photograph(self._load(seed), seed) for seed in self._seeds)
 
     def _load(self, seed: int) -> Cells:
-        return Cells(**load_file(self._path(seed), self._device))
+        return Cells(**read_tensors(self._path(seed))[0]).to(self._device)
 
     @cached_property
     def _alike(self) -> list[list[int]]:
@@ -66,8 +65,7 @@ class SimulatedScenes:
         by_size: dict[int, list[int]] = defaultdict(list)
         alike = []
         for seed in self._seeds:
-            with safe_open(self._path(seed), "pt") as file:
-                same = by_size[file.get_slice("known").get_shape()[-1]]
+            same = by_size[read_tensors(self._path(seed))[0]["known"].shape[-1]]
             same.append(seed)
             alike.append(same)
         return alike

@@ -27,7 +27,11 @@ class Progress:
     """Spent in steps, so without loading, validating and saving."""
     best: float | None = None
     """The lowest validation score."""
+    best_step: int = 0
     codebook_usage: dict[str, float] = field(default_factory=dict)
+
+    def next_stage(self) -> None:
+        self.stage, self.step, self.done, self.stage_seconds = self.stage + 1, 0, 0.0, 0.0
 
     def count_step(self, seconds: float, frames: int) -> None:
         self.step, self.total_steps = self.step + 1, self.total_steps + 1
@@ -41,12 +45,15 @@ class SavedState:
         """Raises `InputError` if the file is of a run with other `settings`."""
         self._path, self._settings = path, json.dumps(settings)
         self._tensors, self._metadata = read_tensors(path) if path.exists() else ({}, {})
+        if self._metadata and "settings" not in self._metadata:
+            raise InputError(f"{path}: not the state of a training run")
         earlier = json.loads(self._metadata.get("settings", self._settings))
-        if changed := [k for k, v in json.loads(self._settings).items() if earlier.get(k) != v]:
-            raise InputError(
-                f"{path.parent}: holds a run that differs in its {' and '.join(changed)}; "
-                "repeat that run's command to resume it, or choose another folder"
-            )
+        for key, value in json.loads(self._settings).items():
+            if earlier.get(key) != value:
+                raise InputError(
+                    f"{path.parent}: holds a run that differs in its {key}: {earlier.get(key)}, "
+                    f"not {value}; resume it as it began, or choose another folder"
+                )
 
     def restore_network(self, network: nn.Module) -> Progress:
         if self._tensors:

@@ -24,6 +24,7 @@ from ssle_ros.training.world import World
 MUON_RATE_FACTOR = 3.3
 MAX_GRADIENT_NORM = 3.0
 LOG_STEPS = 10
+BAR = "{l_bar}{bar}| {remaining}{postfix}"
 MAX_REVIVAL_STEPS = 100
 """A code is dead after this many steps unused, or after a tenth of a shorter stage."""
 
@@ -54,36 +55,45 @@ class Task:
 class Trainer:
     """A step depends only on the seed and its number, so a resumed run goes on as if unbroken."""
 
-    def __init__(self, task: Task, schedule: Schedule, world: World, state: SavedState) -> None:
+    def __init__(
+        self,
+        task: Task,
+        schedule: Schedule,
+        world: World,
+        state: SavedState,
+        keep_best: Callable[[], None],
+    ) -> None:
+        """`keep_best` is called, in the first process, whenever validation reaches a new best."""
         if schedule.batch % world.size:
             raise InputError(
                 f"a batch of {schedule.batch} does not split over {world.size} processes"
             )
         self._task, self._schedule, self._world, self._state = task, schedule, world, state
-        self._epoch_steps = math.ceil(task.frames / schedule.batch)
+        self._keep_best, self._epoch_steps = keep_best, math.ceil(task.frames / schedule.batch)
         self._dtype = world.dtype(schedule.precision)
         self._scaler = torch.GradScaler(world.device_type, enabled=self._dtype == torch.float16)
         self.progress = state.restore_network(task.network)
 
-    def run(self, log_folder: Path, keep_best: Callable[[], None]) -> None:
-        """`keep_best` is called, in the first process, whenever validation reaches a new best."""
-        progress = self.progress
-        log = (
-            SummaryWriter(log_folder, purge_step=progress.total_steps)
-            if self._world.first
-            else None
-        )
+    @property
+    def finished(self) -> bool:
+        return self.progress.stage == len(self._task.stages)
+
+    def run(self, log_folder: Path, trained_before: bool) -> None:
+        """A network that was trained before must beat its own first weights."""
+        progress, first = self.progress, self._world.first
+        if not progress.total_steps:
+            self._save([])
+            if trained_before and first:
+                self._validate()
+        log = SummaryWriter(log_folder, purge_step=progress.total_steps + 1) if first else None
         for stage in self._task.stages[progress.stage :]:
-            self._run_stage(stage, log, keep_best)
-            progress.stage, progress.step, progress.done = progress.stage + 1, 0, 0.0
-            progress.stage_seconds = 0.0
+            self._run_stage(stage, log)
+            progress.next_stage()
             self._save([])
         if log:
             log.close()
 
-    def _run_stage(
-        self, stage: Stage, log: SummaryWriter | None, keep_best: Callable[[], None]
-    ) -> None:
+    def _run_stage(self, stage: Stage, log: SummaryWriter | None) -> None:
         progress, schedule, network = self.progress, self._schedule, self._task.network
         optimisers = _optimisers(network, _thaw(network, stage), schedule)
         self._state.restore_optimisers(optimisers)
@@ -94,33 +104,31 @@ class Trainer:
         lengths = sum(each.length for each in self._task.stages)
         seconds = 60 * (schedule.minutes or math.inf) * stage.length / lengths
 
-        self._save(optimisers)
         saved_s = time.monotonic()
-        quiet = None if self._world.first else True
-        with tqdm(
-            None, stage.name, 1, bar_format="{l_bar}{bar}| {remaining}{postfix}", disable=quiet
-        ) as bar:
-            while progress.done < 1:
-                start_s, done_before = time.monotonic(), progress.done
-                scalars = self._step(objective, optimisers)
-                progress.count_step(time.monotonic() - start_s, schedule.batch)
-                progress.done = self._world.agree(
-                    max(progress.step / steps, progress.stage_seconds / seconds)
-                )
-                tenth_passed = int(10 * progress.done) > int(10 * done_before)
-                if tenth_passed or progress.step % MAX_REVIVAL_STEPS == 0:
-                    scalars |= self._revive_codes()
-                epoch_over = progress.step % self._epoch_steps == 0 or progress.done >= 1
-                if log and epoch_over and stage is self._task.stages[-1]:
-                    scalars["validation"] = self._validate(stage, keep_best)
-                if log and (progress.step % LOG_STEPS == 0 or tenth_passed or epoch_over):
-                    for name, value in scalars.items():
-                        log.add_scalar(f"{stage.name}/{name}", value, progress.total_steps)
-                    bar.set_postfix(scalars, refresh=False)
-                    bar.update(min(progress.done, 1) - bar.n)
-                if time.monotonic() - saved_s > schedule.save_seconds:
-                    self._save(optimisers)
-                    saved_s = time.monotonic()
+        bar = tqdm(None, stage.name, 1, bar_format=BAR, disable=None if log else True)
+        while progress.done < 1:
+            start_s, done_before = time.monotonic(), progress.done
+            scalars = self._step(objective, optimisers)
+            progress.count_step(time.monotonic() - start_s, schedule.batch)
+            done = max(progress.step / steps, progress.stage_seconds / seconds)
+            progress.done = self._world.agree(min(done, 1))
+
+            tenth_passed = int(10 * progress.done) > int(10 * done_before)
+            if tenth_passed or progress.step % MAX_REVIVAL_STEPS == 0:
+                scalars |= self._revive_codes()
+            epoch_over = progress.step % self._epoch_steps == 0 or progress.done == 1
+            if log and epoch_over and stage is self._task.stages[-1]:
+                scalars["validation"] = self._validate()
+                _thaw(network, stage)
+            if log and (progress.step % LOG_STEPS == 0 or tenth_passed or epoch_over):
+                for name, value in scalars.items():
+                    log.add_scalar(f"{stage.name}/{name}", value, progress.total_steps)
+                bar.set_postfix(scalars, refresh=False)
+                bar.update(progress.done - bar.n)
+            if time.monotonic() - saved_s > schedule.save_seconds:
+                self._save(optimisers)
+                saved_s = time.monotonic()
+        bar.close()
 
     def _step(self, objective: nn.Module, optimisers: list[torch.optim.Optimizer]) -> dict:
         progress, schedule, world = self.progress, self._schedule, self._world
@@ -153,14 +161,13 @@ class Trainer:
         self.progress.codebook_usage |= usage
         return {f"{name}_usage": share for name, share in usage.items()}
 
-    def _validate(self, stage: Stage, keep_best: Callable[[], None]) -> float:
+    def _validate(self) -> float:
         self._task.network.eval()
         with torch.no_grad():
             score = self._task.validate()
         if self.progress.best is None or score < self.progress.best:
-            self.progress.best = score
-            keep_best()
-        _thaw(self._task.network, stage)
+            self.progress.best, self.progress.best_step = score, self.progress.total_steps
+            self._keep_best()
         return score
 
     def _save(self, optimisers: list[torch.optim.Optimizer]) -> None:
@@ -188,10 +195,10 @@ def _optimisers(
     network: nn.Module, parameters: list[nn.Parameter], schedule: Schedule
 ) -> list[torch.optim.Optimizer]:
     rate = schedule.learning_rate
-    if schedule.optimiser == "adam":
-        return [torch.optim.Adam(parameters, rate)]
     # Muon suits hidden layers: the convolutions with more outputs than any head has.
     wide = {m.weight for m in network.modules() if type(m) is nn.Conv2d and m.out_channels > 4}
+    if schedule.optimiser == "adam" or wide.isdisjoint(parameters):
+        return [torch.optim.Adam(parameters, rate)]
     return [
         torch.optim.Adam([p for p in parameters if p not in wide], rate, betas=(0.9, 0.99)),
         Muon([p for p in parameters if p in wide], MUON_RATE_FACTOR * rate),
