@@ -3,7 +3,7 @@
 import itertools
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,7 +13,7 @@ from tqdm import tqdm
 from ssle_calib_ros.calibration.board import Board, parse_size
 from ssle_cli.progress import say, write_keeping
 from ssle_common.errors import InputError, WorkError
-from ssle_common.files import make_folder, write_file, write_image, write_ply
+from ssle_common.files import make_folder, write_image, write_ply
 from ssle_common.rig import load_optics
 from ssle_common.sources import read_image
 from ssle_ros.depth.carrier import load_depth_rig
@@ -29,6 +29,10 @@ Item = TypeVar("Item")
 def snap_pair(output: Path, topic: str | None, zivid: str) -> None:
     from ssle_ros.reference.capture_node import open_cameras
 
+    if (output / "depth").exists():
+        raise InputError(
+            f"{output}: is a set, and a snapped frame has no depth; choose another folder"
+        )
     with open_cameras(topic, zivid) as cameras:
         image, cloud = cameras.capture()
     for folder in ("images", "clouds"):
@@ -64,71 +68,78 @@ def step_through(
     capture: Callable[[], tuple[np.ndarray, Cloud]],
     settle_s: float,
 ) -> None:
-    added = 0
     for name, position_m in _progress(positions_m.items()):
         move_to(position_m)
         time.sleep(settle_s)
-        added += writer.add(name, *capture(), keep_cloud=True)
-    _conclude(writer, added, len(positions_m))
+        writer.add(name, *capture(), keep_cloud=True)
+    _conclude(writer, len(positions_m))
 
 
 def import_pairs(images: Path, clouds: Path, writer: SetWriter, scene: str | None) -> None:
     files = partners(images, clouds, CLOUD_SUFFIXES)
     units: dict[str, Path] = {}
-    added = tried = 0
+    tried = 0
     for stem, (image_path, cloud_path) in _progress(files.items()):
         name = f"{checked_scene(scene)}_{stem.replace('_', '-')}" if scene else stem
-        image = read_image(image_path)
-        if writer.has(name) and not np.array_equal(image, read_image(writer.image_path(name))):
-            raise InputError(f"{image_path}: the set has another frame {name}; give a new --scene")
+        image, existing = read_image(image_path), writer.existing(name)
+        if existing and not np.array_equal(image, read_image(existing)):
+            raise InputError(f"{image_path}: is not {existing}; rename it, or give a new --scene")
         # A resumed import still reads the first cloud, for its units.
-        if writer.has(name) and units:
+        if existing and units:
             continue
         cloud = read_cloud(cloud_path)
-        units[cloud.source_unit] = cloud_path
+        if len(cloud.points_m):
+            units[cloud.source_unit] = cloud_path
         if len(units) > 1:
             raise InputError(" but ".join(f"{path} is in {unit}" for unit, path in units.items()))
-        if not writer.has(name):
-            added, tried = added + writer.add(name, image, cloud, keep_cloud=False), tried + 1
-    _conclude(writer, added, tried)
+        if not existing:
+            tried += 1
+            writer.add(name, image, cloud, keep_cloud=False)
+    _conclude(writer, tried)
 
 
 def simulate_set(output: Path, rig_name: str, pairs: int, count: int, seed: int) -> None:
     """Scenes follow one another until there are enough pairs, since some may be left out."""
     from ssle_ros.sim.bench import SimulatedBench
 
-    bench = SimulatedBench(rig := load_depth_rig(rig_name), seed)
-    boards = (
-        (f"board {n}", *bench.capture_board(SIMULATED_BOARD, n)) for n in range(SIMULATED_POSES)
-    )
-    stereo = calibrate_stereo(boards, rig, SIMULATED_BOARD, say)
+    bench, prefix = SimulatedBench(rig := load_depth_rig(rig_name), seed), f"phantom{seed}-"
+    boards = (("", *bench.capture_board(SIMULATED_BOARD, n)) for n in range(SIMULATED_POSES))
+    if record := next(output.glob(f"stereo/{prefix}*.yaml"), None):
+        stereo = load_stereo(record, rig)
+    else:
+        stereo = calibrate_stereo(boards, rig, SIMULATED_BOARD, lambda _: None)
     writer = SetWriter(output, rig, stereo, say)
-    if not (output / "stereo.yaml").exists():
-        write_file(output / "stereo.yaml", stereo.yaml())
-    done = len(list(output.glob("images/*.png")))
-    with tqdm(total=pairs, initial=done, unit="pair", disable=None) as bar:
+    if not all(name.startswith(prefix) for name in writer.images):
+        raise InputError(f"{output}: holds other frames than this seed's, and is left as it is")
+
+    def missing() -> Iterator[tuple[str, float]]:
+        positions_m = np.linspace(0, bench.travel_m, count).tolist()
         for number in range(2 * math.ceil(pairs / count)):
-            if done >= pairs:
-                break
             bench.place_phantom(number)
-            positions_m = np.linspace(0, bench.travel_m, count).tolist()
-            for name, position_m in writer.plan(f"phantom{seed}-{number:03d}", positions_m).items():
-                bench.move_to(position_m)
-                if done < pairs and writer.add(name, *bench.capture(), keep_cloud=False):
-                    done += 1
-                    bar.update()
-    if done < pairs:
-        raise WorkError(f"{output}: only {done} pairs could be used; try another --seed")
-    say(f"{output}: holds {done} pairs")
+            yield from writer.plan(f"{prefix}{number:03d}", positions_m).items()
+        raise WorkError(
+            f"{output}: only {len(writer.images)} pairs can be used; try another --seed"
+        )
+
+    places = missing()
+    with tqdm(total=pairs, initial=len(writer.images), unit="pair", disable=None) as bar:
+        while len(writer.images) < pairs:
+            name, position_m = next(places)
+            bench.move_to(position_m)
+            writer.add(name, *bench.capture(), keep_cloud=False)
+            bar.update(len(writer.images) - bar.n)
+    _conclude(writer, len(writer.covered))
 
 
 def _progress(items: Iterable[Item]) -> Iterable[Item]:
     return tqdm(items, unit="pair", delay=1, disable=None)
 
 
-def _conclude(writer: SetWriter, added: int, tried: int) -> None:
+def _conclude(writer: SetWriter, tried: int) -> None:
+    if added := len(writer.covered):
+        share = f"{np.mean(writer.covered):.0%}"
+        say(f"{writer.folder}: added {added} pairs, with depth on {share} of the scope's field")
     if added < tried:
-        raise WorkError(
-            f"{writer.folder}: added {added} pairs of {tried}; a repeat tries the rest again"
-        )
-    say(f"{writer.folder}: added {added} pairs, and none is missing")
+        raise WorkError(f"{tried - added} pairs were left out; a repeat tries them again")
+    if not tried:
+        say(f"{writer.folder}: already holds these pairs, so nothing was added")

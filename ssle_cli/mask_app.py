@@ -51,7 +51,7 @@ def contrast(input_path: LiveInput, topic: Topic = None, as_json: Json = False) 
 
     from ssle_calib_ros.tracker import Tracker
     from ssle_cli.progress import readable_frames
-    from ssle_ros.projector.mask import Contrast, measure_contrast
+    from ssle_ros.projector.mask import SATURATED, Contrast, measure_contrast
 
     for frame, image in readable_frames(open_input(input_path, topic, None, "", True)):
         found = measure_contrast(image, Tracker().track(image).boundary)
@@ -59,7 +59,8 @@ def contrast(input_path: LiveInput, topic: Topic = None, as_json: Json = False) 
             figures = asdict(found) if found else dict.fromkeys(Contrast.__annotations__)
             tqdm.write(json.dumps({"name": frame.name} | figures))
         elif not found:
-            tqdm.write(f"{frame.name}: no stripes show")
+            blown = (image >= SATURATED).mean() > 10 * MAX_SATURATED
+            tqdm.write(f"{frame.name}: no stripes show{'; lower the exposure' * bool(blown)}")
         else:
             advice = {
                 "; lower the exposure": found.saturated > MAX_SATURATED,

@@ -3,6 +3,7 @@
 import http.server
 import shutil
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from zaber_motion import DeviceDbSourceType, Library
 from ssle_calib_ros.calibration.board import Board
 from ssle_common.errors import InputError, WorkError
 from ssle_common.files import write_image, write_ply
-from ssle_ros.reference.clouds import read_cloud
+from ssle_ros.reference.clouds import Cloud, read_cloud
 from ssle_ros.reference.sets import read_depth
 from ssle_ros.reference.stage import open_stage
 from ssle_ros.reference.stereo import calibrate_stereo, load_stereo
@@ -94,7 +95,7 @@ def test_a_run_resumes_after_a_failure_and_its_clouds_import_alike(bench, stereo
         bench.move_to(0.02 * number)
         truth, name = bench.scope.frame(), f"depth/bowel_{number:04d}.png"
         error_m = abs(read_depth(folder / name) - truth.depth_m)[truth.depth_m > 0]
-        assert np.isfinite(error_m).mean() > 0.85 and np.nanmean(error_m) < 1e-4
+        assert np.isfinite(error_m).mean() > 0.7 and np.nanmean(error_m) < 1e-4
         assert (folder / name).read_bytes() == (tmp_path / "b" / name).read_bytes()
 
     shutil.copytree(folder / "clouds", mixed := tmp_path / "mixed")
@@ -107,10 +108,29 @@ def test_a_run_resumes_after_a_failure_and_its_clouds_import_alike(bench, stereo
 
 def test_a_scope_that_has_turned_gives_no_pair(rig, bench, stereo, tmp_path):
     writer = SetWriter(tmp_path, rig, load_stereo(stereo, rig), (said := []).append)
-    assert not writer.add("a_0", bench.scope.frame(np.radians(1)).image, bench.capture()[1], True)
+    writer.add("a_0", bench.scope.frame(np.radians(1)).image, bench.capture()[1], True)
     assert "turned by 1.0°" in said[0] and not list(tmp_path.glob("*/*"))
     with pytest.raises(InputError, match="no scene name"):
         writer.plan("../up", [0.0])
+
+
+def test_a_scene_keeps_its_calibration_and_an_empty_cloud_adds_nothing(
+    rig, bench, stereo, tmp_path
+):
+    calibration, (image, cloud) = load_stereo(stereo, rig), bench.capture()
+    writer = SetWriter(tmp_path, rig, calibration, (said := []).append)
+    writer.add("a_0", image, cloud, False)
+    writer.add("a_1", image, Cloud.of(np.nan * cloud.points_m, cloud.colors), False)
+    assert "covers 0%" in said[0] and writer.existing("A_0") and not writer.existing("a_1")
+    writer = SetWriter(tmp_path, rig, replace(calibration, position_m=(0, 0, -0.3)), print)
+    assert writer.existing("b_0") is None
+    with pytest.raises(InputError, match="another stereo calibration"):
+        writer.existing("a_1")
+
+
+def test_a_set_of_another_origin_is_not_added_to(rig, stereo, image_set):
+    with pytest.raises(InputError, match="other data"):
+        SetWriter(image_set, rig, load_stereo(stereo, rig), print)
 
 
 def test_the_stage_moves_only_when_homed_and_within_reach():

@@ -100,7 +100,7 @@ def test_frames_without_this_rigs_stripes_give_no_depth(rig, pipeline):
         (rng.integers(0, 256, (512, 512), np.uint8), "no stripes"),
         (cv2.resize(rng.integers(0, 256, (50, 50), np.uint8), (512, 512)), "no stripes"),
         (rng.integers(1, 4, (512, 512), np.uint8), "is the projector on"),
-        (board, "do not fit the rig file"),
+        (board, "no stripes"),
         (np.ascontiguousarray(striped.T), "another direction"),
         (wall(dataclasses.replace(rig, mask=Mask(0.09)), 0.09), "another period"),
         (wall(dataclasses.replace(rig, mask=Mask(0.035)), 0.09), "another period"),

@@ -61,7 +61,35 @@ def test_no_background_shows_through_a_near_plate_or_a_hole_in_its_cloud(rig, ho
     assert np.nanmax(error_m[off_m < 0.012]) < 1e-4
     assert np.mean(error_m[field] > 1e-4) < 0.002
     assert np.isfinite(depth_m[(off_m > hole_m + 0.001) & (off_m < 0.009)]).all()
-    assert np.isfinite(depth_m[field & (off_m > 0.016)]).mean() > 0.7
+    assert np.isfinite(depth_m[field & (off_m > 0.017)]).mean() > 0.7
+
+
+@pytest.mark.parametrize("yaw_deg", [-20, 20])
+def test_no_background_shows_through_the_flanks_that_the_zivid_loses(rig, yaw_deg):
+    def shaft(origin, directions):
+        """A 5 mm shaft along y before a wall: the depth, and the cosine of the incidence."""
+        offset, across = origin[::2] - (-0.01, 0.05), directions[..., ::2]
+        length = np.linalg.norm(across, axis=-1)
+        ahead = -across @ offset / length
+        inside = (0.0025**2 - offset @ offset + ahead**2).clip(0) ** 0.5
+        wall = (0.11 - origin[2]) / directions[..., 2]
+        return np.where(inside > 0, (ahead - inside) / length, wall), inside / 0.0025
+
+    def depth_of(origin, directions):
+        depth, cosine = shaft(origin, directions)
+        return np.where((cosine > 0) & (cosine < 0.7), np.nan, depth)
+
+    depth_m = reproject(*zivid_view(depth_of, yaw_deg), rig.lens, POSE, SHAPE)
+    (x, y), field = scope_rays(rig)
+    true_m = shaft(np.zeros(3), np.dstack((x, y, np.ones_like(x))))[0]
+    assert np.nanmax(depth_m - true_m) < 0.001 and np.isfinite(depth_m[field]).mean() > 0.6
+
+
+def test_a_noisy_cloud_still_covers_the_field(rig):
+    noise_m = np.random.default_rng(0).normal(0, 0.0005, 300 * 300)
+    cloud, T = zivid_view(lambda o, d: (0.1 - o[2]) / d[:, 2] + noise_m)
+    error_m = reproject(cloud, T, rig.lens, POSE, SHAPE)[scope_rays(rig)[1]] - 0.1
+    assert np.isfinite(error_m).mean() > 0.95 and abs(np.nanmean(error_m)) < 2e-5
 
 
 @pytest.fixture(scope="module")

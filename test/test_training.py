@@ -206,7 +206,7 @@ def test_two_processes_train_as_one_under_torchrun(paper_run, collected, tmp_pat
         "from ssle_cli.main import ssle\n"
         "from torch.optim.optimizer import register_optimizer_step_post_hook as after_step\n"
         "sums = open(__file__ + os.environ['RANK'], 'w', 1)\n"
-        "def total(optimiser): return [p.sum().item() for p in optimiser.param_groups[0]['params']]\n"
+        "def total(adam): return [p.sum().item() for p in adam.param_groups[0]['params']]\n"
         "after_step(lambda optimiser, *_: print(total(optimiser), file=sums))\n"
         "ssle()\n"
     )

@@ -62,10 +62,9 @@ class Judge:
     def _undecoded(self, rectified: np.ndarray) -> str:
         if (wave := find_stripes(rectified[_MIDDLE])) is None:
             return "no stripes show; is the projector on, and the view clear?"
-        return (
-            self._other_stripes(wave)
-            or f"{MISFIT}, or lie beyond its working range, or are too faint"
-        )
+        cause = self._other_stripes(wave) or f"{MISFIT}, or are too faint or beyond its range"
+        # Regular folds under a plain lamp can pass for stripes.
+        return f"no stripes can be decoded: if the projector is on, {cause}"
 
     def _other_stripes(self, wave: complex | None) -> str | None:
         if wave is None or (expected := self._expected_wave) is None:

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 MIN_CYCLES = 4
-MIN_PROMINENCE = 8.0
-"""Of the spectrum's peak, over the median at its frequency in all directions."""
+MIN_POWER_SHARE = 0.4
+"""Of the ripple's power, near the spectrum's peak. A chessboard has a third there."""
 MIN_AMPLITUDE = 0.01
 """As a share of the mean level."""
 
@@ -22,11 +22,12 @@ def find_stripes(patch: np.ndarray) -> complex | None:
     spectrum = abs(np.fft.fftshift(np.fft.fft2((ripple - ripple.mean()) * window)))
     steps = np.arange(side) - side // 2
     waves = steps + 1j * steps[:, None]
-    cycles = abs(waves)
-    peak = waves.flat[(spectrum * (cycles >= MIN_CYCLES)).argmax()]
-    height = spectrum[waves == peak].item()
-    around = np.median(spectrum[abs(cycles - abs(peak)) < 1])
-    if height <= max(MIN_PROMINENCE * around, MIN_AMPLITUDE * window.sum() / 2):
+    power = (spectrum * (abs(waves) >= MIN_CYCLES)) ** 2
+    peak = waves.flat[power.argmax()]
+    # Stripes bend and spread, and each has a twin at the opposite frequency.
+    gathered = 2 * power[abs(waves - peak) < max(2.5, 0.2 * abs(peak))].sum()
+    faint = math.sqrt(power.max()) <= MIN_AMPLITUDE * window.sum() / 2
+    if faint or gathered < MIN_POWER_SHARE * power.sum():
         return None
     near = abs(waves - peak) < 2.5
     return complex(np.average(waves[near], weights=spectrum[near] ** 2)) / side

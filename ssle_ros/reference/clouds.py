@@ -2,6 +2,7 @@
 
 import math
 import struct
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -33,16 +34,10 @@ class Cloud:
     @classmethod
     def of(cls, points: np.ndarray, colors: np.ndarray) -> Self:
         """From points in metres or millimetres, of which some may be NaN or 0."""
-        valid = np.isfinite(points).all(1) & (
-            points[:, 2] > np.hypot(points[:, 0], points[:, 1]) / 2
-        )
-        if valid.sum() < MIN_POINTS:
-            raise InputError(
-                f"only {valid.sum()} valid points lie before the camera; "
-                "the cloud must be in the Zivid's own frame"
-            )
+        x, y, z = points.T
+        valid = np.isfinite(points).all(1) & (z > np.hypot(x, y) / 2)
         points = points[valid].astype(np.float32)
-        if np.median(points[::16, 2]) > MAX_METRES:
+        if len(points) and np.median(points[::16, 2]) > MAX_METRES:
             return cls(points / 1000, colors[valid], "millimetres")
         return cls(points, colors[valid], "metres")
 
@@ -119,7 +114,8 @@ def _read_ply(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
 def _read_pcd(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
     from pypcd4 import PointCloud
 
-    cloud = PointCloud.from_path(path)
+    with warnings.catch_warnings(action="ignore"):
+        cloud = PointCloud.from_path(path)
     if len(cloud.pc_data) != cloud.metadata.points:
         raise ValueError("cut off")
     points = np.stack([cloud.pc_data[axis] for axis in "xyz"], 1)

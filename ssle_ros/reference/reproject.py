@@ -13,8 +13,11 @@ BEHIND_SHARE = 0.03
 """A point this much further than the z-buffer is hidden."""
 GAP_CELLS, MARGIN_CELLS = 7, 3
 """A near surface's points lie further apart in the scope's view. It hides gaps this wide too."""
-MAX_ROUGHNESS_SHARE = 0.003
-"""Of depth. Points that stray more from their local plane lie on two surfaces."""
+FLANK_M, STEP_SHARE, NEAREST_M = 0.0025, 0.1, 0.04
+"""The Zivid loses an object's steep flanks. So a step in depth hides this much beside it too."""
+MAX_ROUGHNESS_SHARE, MAX_ROUGHNESS_MEDIANS = 0.003, 2.0
+"""Points that stray from their local plane by this share of depth, and by this many times the
+usual noise, lie on two surfaces."""
 MAX_EXTRAPOLATION_CELLS = 0.8
 
 
@@ -34,9 +37,12 @@ def reproject(
     )
     front = cv2.morphologyEx(front, cv2.MORPH_CLOSE, np.ones((GAP_CELLS,) * 2))
     front = cv2.dilate(front, np.ones((MARGIN_CELLS,) * 2))
-    shown = inverse > (1 - BEHIND_SHARE) * front.reshape(-1)[cells]
+    flank_cells = round(FLANK_M * min(front.max(), 1 / NEAREST_M) / grid.pitch)
+    beside = cv2.dilate(front, np.ones((2 * flank_cells + 1,) * 2))
+    least = np.maximum((1 - BEHIND_SHARE) * front, (1 - STEP_SHARE) * beside)
+    shown = inverse > least.reshape(-1)[cells]
     surface = _local_planes(grid, rays[:, shown], inverse[shown])
-    surface[~(surface > (1 - BEHIND_SHARE) * front)] = np.nan
+    surface[~(surface > least)] = np.nan
 
     field = pose.pixel_to_field(*np.indices(shape, np.float32)[::-1])
     inside = np.hypot(*field) < 1
@@ -91,5 +97,8 @@ def _local_planes(grid: Grid, rays: np.ndarray, inverse: np.ndarray) -> np.ndarr
     rows, columns = np.indices(grid.shape)
     dx, dy = columns - mx, rows - my
     valid = (weight > 0.08) & (np.hypot(dx, dy) < MAX_EXTRAPOLATION_CELLS)
-    valid &= variance < (MAX_ROUGHNESS_SHARE * mz) ** 2
+    if valid.any():
+        roughness = np.sqrt(variance.clip(0)) / np.maximum(mz, 1e-9)
+        usual = float(np.median(roughness[valid]))
+        valid &= roughness < max(MAX_ROUGHNESS_SHARE, MAX_ROUGHNESS_MEDIANS * usual)
     return np.where(valid, mz + slope_x * dx + slope_y * dy, np.nan).astype(np.float32)

@@ -20,12 +20,11 @@ from ssle_common.geometry import ScopePose
 from ssle_common.lens import CHECKED, Number
 from ssle_common.rig import Optics, describe, rig_digest
 from ssle_common.yaml_files import read_yaml
-from ssle_ros.reference.clouds import Cloud, Grid
+from ssle_ros.reference.clouds import MIN_POINTS, Cloud, Grid
 
 MIN_POSES, MIN_TILT_DEG = 3, 15.0
 """A board looks the same turned by half a turn. Only differing tilts tell which is right."""
 MAX_RESIDUAL_M = 0.0005
-MAX_ROLL_DEG = 0.3
 
 
 @pydantic.dataclasses.dataclass(frozen=True, config=CHECKED)
@@ -74,17 +73,10 @@ def load_stereo(path: Path, optics: Optics) -> Stereo:
     return stereo
 
 
-def scope_pose(optics: Optics, image: np.ndarray, roll_deg: float | None) -> ScopePose:
-    """Raises `WorkError` if the scope is not found, or not at this roll."""
+def scope_pose(optics: Optics, image: np.ndarray) -> ScopePose:
+    """Raises `WorkError`."""
     if (pose := (track := Tracker(optics).track(image)).pose) is None:
         raise WorkError(track.problem)
-    turn_deg = (
-        0 if roll_deg is None else math.remainder(math.degrees(pose.roll_rad) - roll_deg, 360)
-    )
-    if abs(turn_deg) > MAX_ROLL_DEG:
-        raise WorkError(
-            f"the scope has turned by {turn_deg:.1f}° since the stereo calibration began"
-        )
     return pose
 
 
@@ -98,7 +90,7 @@ def calibrate_stereo(
     poses: list[_Pose] = []
     for name, image, cloud in captures:
         try:
-            pose = scope_pose(optics, image, poses[0].roll_deg if poses else None)
+            pose = scope_pose(optics, image)
             rays = _scope_rays(image, optics, pose, board)
             poses.append(_Pose(name, math.degrees(pose.roll_rad), rays, *_corners(cloud, board)))
         except WorkError as error:
@@ -117,9 +109,8 @@ def calibrate_stereo(
         _check_enough(poses)
     rotation_deg = np.degrees(cv2.Rodrigues(T[:3, :3])[0].ravel()).tolist()
     residual_m = math.sqrt((residuals_m**2).mean())
-    return Stereo(
-        1, T[:3, 3].tolist(), rotation_deg, poses[0].roll_deg, _lens_digest(optics), residual_m
-    )
+    roll_deg = sorted(pose.roll_deg for pose in poses)[len(poses) // 2]
+    return Stereo(1, T[:3, 3].tolist(), rotation_deg, roll_deg, _lens_digest(optics), residual_m)
 
 
 def _check_enough(poses: list[_Pose]) -> None:
@@ -132,12 +123,14 @@ def _check_enough(poses: list[_Pose]) -> None:
 
 def _scope_rays(image: np.ndarray, optics: Optics, pose: ScopePose, board: Board) -> np.ndarray:
     if (found := board.detect(image)) is None:
-        raise WorkError("the scope's frame shows no whole board; light it with a plain lamp")
+        raise WorkError("the scope's frame shows no whole board: check --board, and the lamp")
     return np.stack(geometry.field_to_ray(optics.lens, *pose.pixel_to_field(*found.pixels.T)), 1)
 
 
 def _corners(cloud: Cloud, board: Board) -> tuple[np.ndarray, np.ndarray]:
     """`_Pose.orders_m` and the board's normal, from the cloud's own colours."""
+    if len(cloud.colors) < MIN_POINTS or not cloud.colors.any():
+        raise WorkError("the cloud has no coloured points")
     grid = Grid(cloud.rays, 1.0)
     cells, grey = grid.cells(cloud.rays), cloud.colors.mean(1)
     # Where black squares give the Zivid no points, they come out dark here too.
