@@ -1,5 +1,6 @@
 """The phase stage on frames of a real projector, whose rows were decoded from a full gray code."""
 
+import itertools
 import json
 
 import cv2
@@ -9,6 +10,7 @@ from torch.nn.functional import pixel_unshuffle
 
 from ssle_ros.depth.carrier import CELLS_PER_PERIOD, SAMPLES_PER_CELL
 from ssle_ros.depth.features import Demodulator, wrap
+from ssle_ros.training.checkpoint import checkpoint_path, load_checkpoint
 
 
 def row_errors_periods(folder, capture, period, network):
@@ -56,3 +58,9 @@ def row_errors_periods(folder, capture, period, network):
     true_rows = cv2.remap(decoded, pixels[middle].copy(), None, cv2.INTER_NEAREST)
     errors = wrap(phases + torch.tensor((rows[middle] - true_rows) / period))
     return errors.numpy()[:, true_rows > 0]
+
+
+def all_errors(folder):
+    network = load_checkpoint(checkpoint_path("shipped"))[0]
+    cases = itertools.product(("capture_2", "capture_3"), (16, 32, 64))
+    return {case: row_errors_periods(folder, *case, network) for case in cases}

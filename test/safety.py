@@ -6,11 +6,16 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import spoilers
+from helpers import truth_of
 
 from ssle_common import geometry
-from ssle_common.geometry import DEPTH_SIZE_PX, Pinhole
+from ssle_common.geometry import DEPTH_SIZE_PX, Ellipse, Pinhole
 from ssle_common.rig import Mask
+from ssle_common.sources import read_image
+from ssle_ros.pipeline import Pipeline
+from ssle_ros.reference.pairs import load_pairs
 from ssle_ros.sim.rigs import random_rig
+from ssle_ros.sim.scope import SimulatedScope
 
 
 def _factor(rng, low, high):
@@ -59,13 +64,60 @@ def core(rig, radii=0.85):
     return np.hypot(*geometry.ray_to_field(rig.lens, *rays)) < radii
 
 
-def spoilt(frame, kind, seed):
-    boundary, rng = frame.pose.boundary, np.random.default_rng(seed)
-    return spoilers.spoilt(frame.image, boundary.center_px, boundary.radius_px, kind, rng)
+def simulated(rig, seeds, size_px=(1024, 768), range_m=None):
+    """`(image, boundary, true depth)`, as the other functions here take them."""
+    frames = (SimulatedScope(rig, seed, size_px, range_m).frame() for seed in seeds)
+    return [(f.image, f.pose.boundary, f.rectified_depth_m) for f in frames]
 
 
-def score(rig, results):
-    """Of `(DepthFrame, true depth)` pairs, on the depth image within 0.85 radii."""
+def path_traced(folder):
+    truths = truth_of(folder)
+    return [
+        (
+            read_image(folder / "images" / f"{pair.name}.png"),
+            Ellipse(truths[pair.name]["center"], truths[pair.name]["radius"]),
+            pair.depth_m,
+        )
+        for pair in load_pairs(folder, "reference", print).pairs
+    ]
+
+
+def spoilt(frames, kinds, first_seed=0):
+    rng = np.random.default_rng(first_seed)
+    return [
+        (spoilers.spoilt(image, boundary, kind, rng), boundary, true_m)
+        for image, boundary, true_m in frames
+        for kind in kinds
+    ]
+
+
+def degraded(frames, name):
+    return [(DEGRADED[name](image), *rest) for image, *rest in frames]
+
+
+def of_other_rigs(rig, name, seeds):
+    others = ((OTHER_RIGS[name](rig, np.random.default_rng(seed)), seed) for seed in seeds)
+    return [simulated(other, [seed], range_m=rig.working_range_m)[0] for other, seed in others]
+
+
+def with_near_instruments(rig, seeds):
+    """Those scenes in which a raised instrument comes nearer than the working range."""
+    frames = []
+    for seed in seeds:
+        scope = SimulatedScope(rig, seed, (1024, 768))
+        share = np.random.default_rng(seed).uniform(0.25, 0.7)
+        scope.scene = scope.scene.with_instruments_raised(share)
+        if ((frame := scope.frame()).rectified_depth_m[core(rig)] < rig.working_range_m[0]).any():
+            frames.append((frame.image, frame.pose.boundary, frame.rectified_depth_m))
+    return frames
+
+
+def score(rig, frames):
+    """Each frame alone, on the depth image within 0.85 radii. Wrong is over 5 mm off."""
+    pipeline, results = Pipeline(rig), []
+    for image, _, true_m in frames:
+        pipeline.reset()
+        results.append((pipeline.measure(image).depth, true_m))
     field = core(rig)
     error_m = np.array([(depth.depth_m - true_m)[field] for depth, true_m in results])
     stddev_m = np.array([depth.stddev_m[field] for depth, _ in results])
@@ -77,6 +129,8 @@ def score(rig, results):
         "over_5mm": wrong.sum() / count,
         "field_wrong": wrong.mean(),
         "worst_frame_wrong": wrong.mean(1).max(),
-        "field_10mm_too_far": (error_m > 0.01).mean(),
+        "field_10mm_too_far": (measured & (error_m > 0.01)).mean(),
+        "too_near": np.mean([depth.too_near for depth, _ in results]),
+        "blames_rig": np.mean(["rig file" in (depth.problem or "") for depth, _ in results]),
         "within_2_stddev": (abs(error_m) < 2 * stddev_m).sum() / count,
     }

@@ -116,9 +116,10 @@ KINDS = {
 }
 
 
-def spoilt(image, center, radius, kind, rng):
+def spoilt(image, boundary, kind, rng):
     """Half of the blurs take the field stop with them; all else stays inside it."""
     y, x = np.indices(image.shape, np.float32)
+    center, radius = boundary.center_px, boundary.radius_px
     z = ((x - center[0] + 1j * (y - center[1])) / radius).astype(np.complex64)
     result = kind(image.astype(np.float32), z, rng)
     if kind not in KINDS["motion blur"] or rng.random() < 0.5:

@@ -18,6 +18,9 @@ from pathlib import Path
 import cv2
 import drawn
 import numpy as np
+import real_stripes
+import safety
+import spoilers
 from helpers import depth_score, ssle
 
 from ssle_calib_ros.calibration.board import Board
@@ -215,8 +218,53 @@ def timing():
             print(name, "cold" if cold else "following", np.round(figures, 2))
 
 
+def show(name, frames):
+    scores = safety.score(load_rig("reference"), frames)
+    print(f"{name}, {len(frames)}:", *(f"{k} {v:.4f}" for k, v in scores.items()), flush=True)
+
+
+def degraded():
+    frames = safety.path_traced(shared("rendered/depth"))
+    for name in safety.DEGRADED:
+        show(name, safety.degraded(frames, name))
+
+
+def hazards(first_seed=60000, count=40):
+    seeds = range(int(first_seed), int(first_seed) + int(count))
+    own = safety.simulated(load_rig("reference"), seeds)
+    for source, frames in (
+        ("own", own),
+        ("traced", 3 * safety.path_traced(shared("rendered/depth"))),
+    ):
+        for name, kinds in spoilers.KINDS.items():
+            show(f"{source} {name}", safety.spoilt(frames, kinds, seeds[0]))
+
+
+def wrong_rigs(first_seed=61000, count=60):
+    rig, seeds = load_rig("reference"), range(int(first_seed), int(first_seed) + int(count))
+    for name in safety.OTHER_RIGS:
+        show(name, safety.of_other_rigs(rig, name, seeds))
+    show("mirrored", [(i[:, ::-1].copy(), *rest) for i, *rest in safety.simulated(rig, seeds)])
+
+
+def ranges(first_seed=62000, count=40):
+    rig, seeds = load_rig("reference"), range(int(first_seed), int(first_seed) + int(count))
+    for range_m in ((0.01, 0.03), (0.02, 0.06), (0.035, 0.1), (0.1, 0.3), (0.16, 0.6)):
+        show(range_m, safety.simulated(rig, seeds, range_m=range_m))
+    show(
+        "near instruments",
+        safety.with_near_instruments(rig, range(seeds[0], seeds[0] + 3 * len(seeds))),
+    )
+
+
+def stripes():
+    for (capture, period), errors in real_stripes.all_errors(shared("real/stripes")).items():
+        print(capture, period, "median, plain then corrected:", np.median(abs(errors), 1).round(4))
+
+
 if __name__ == "__main__":
-    studies = {f.__name__: f for f in (held_out, mountings, rigs, timing, troubles, video)}
+    tracking = (held_out, mountings, rigs, timing, troubles, video)
+    studies = {f.__name__: f for f in (*tracking, degraded, hazards, ranges, stripes, wrong_rigs)}
     if len(sys.argv) < 2 or sys.argv[1] not in studies:
         sys.exit(f"usage: studies.py {'|'.join(studies)} [FIRST_SEED [COUNT]]")
     studies[sys.argv[1]](*sys.argv[2:])

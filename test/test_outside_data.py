@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 import pytest
+import real_stripes
+import safety
 import studies
 from helpers import cloud_errors_mm, depth_score, json_lines, read_ply, ssle, truth_of
 
@@ -77,9 +79,22 @@ def test_calibrating_from_path_traced_pairs(shared, tmp_path):
 def test_depth_on_path_traced_frames(shared, tmp_path):
     folder = shared / "rendered/depth"
     ssle("depth", folder, "-o", tmp_path, "--rig", "reference")
-    errors = [cloud_errors_mm(read_ply(tmp_path / f"{n}.ply"), folder, n) for n in truth_of(folder)]
-    assert np.concatenate(errors).mean() < 0.6
-    assert np.mean([len(frame) for frame in errors]) > 30_000
+    mae_mm, coverage = depth_score(folder, tmp_path)
+    assert mae_mm <= 0.25 and coverage >= 0.9
+
+
+def test_degraded_frames_keep_their_accuracy_and_clean_ones_their_stddev(shared, rig):
+    frames = safety.path_traced(shared / "rendered/depth")
+    scores = {name: safety.score(rig, safety.degraded(frames, name)) for name in safety.DEGRADED}
+    for name, score in scores.items():
+        assert score["mae_mm"] <= 0.7 and score["coverage"] >= 0.75, name
+        assert score["over_5mm"] <= (0.001 if name == "none" else 0.003), name
+    assert 0.9 <= scores["none"]["within_2_stddev"] <= 0.98
+
+
+def test_the_phase_stage_finds_the_rows_of_a_real_projector(shared):
+    for case, (_, corrected) in real_stripes.all_errors(shared / "real/stripes").items():
+        assert np.median(abs(corrected)) <= 1 / 50, case
 
 
 def test_tissue_that_is_too_near_is_not_reported_far(shared, tmp_path):

@@ -1,0 +1,38 @@
+"""Frames that could fool the depth stage, at a small size. `studies.py` has the full counts."""
+
+import pytest
+import safety
+import spoilers
+
+from ssle_ros.depth.carrier import Carrier
+from ssle_ros.depth.judge import Judge
+
+
+@pytest.fixture(scope="module")
+def frames(rig):
+    return safety.simulated(rig, range(70000, 70005))
+
+
+@pytest.mark.parametrize("hazard", spoilers.KINDS)
+def test_hazards_give_holes_and_no_flying_points(rig, frames, hazard):
+    score = safety.score(rig, safety.spoilt(frames, spoilers.KINDS[hazard]))
+    assert score["over_5mm"] <= 0.005 and score["coverage"] > 0.02
+
+
+@pytest.mark.parametrize("difference", safety.OTHER_RIGS)
+def test_another_scopes_stripes_give_no_depth_and_a_message(rig, difference):
+    score = safety.score(rig, safety.of_other_rigs(rig, difference, range(71000, 71004)))
+    assert score["field_wrong"] <= 0.01 and score["blames_rig"] >= 0.5
+
+
+def test_an_instrument_that_is_too_near_is_marked_and_not_reported_far(rig):
+    score = safety.score(rig, safety.with_near_instruments(rig, range(72000, 72012)))
+    assert score["field_10mm_too_far"] <= 0.002 and score["too_near"] >= 0.6
+
+
+def test_depth_waits_for_the_lit_discs_edge_and_then_outlasts_it(rig, pipeline, turning):
+    whole = pipeline.rectifier.rectify(turning[0].image, turning[0].pose)
+    middle = whole * safety.core(rig, 0.6).repeat(2, 0).repeat(2, 1)
+    judge, depth_m = Judge(Carrier(rig)), pipeline.estimator.estimate(whole).depth_m
+    assert "too little of the lit disc" in judge.review(middle, depth_m)[1]
+    assert [judge.review(image, depth_m)[1] for image in (whole, middle)] == [None, None]
