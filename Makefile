@@ -38,7 +38,7 @@ model: setup
 	$(BIN)/ssle export out/model -o out/model/depth.onnx
 
 # The paper's protocol. MINUTES limits each training; leave it empty for all 161 epochs.
-MINUTES ?= 3
+MINUTES ?= 5
 PAIRS ?= 722
 HUB ?= Intel/dpt-large
 PRESETS := paper two_unets compact compact_no_vq compact_no_phase compact_no_phase_no_vq
