@@ -53,11 +53,9 @@ class Judge:
                 "too little of the lit disc's edge shows on tissue in range to check that the "
                 "stripes fit the rig file"
             )
-        return (
-            None
-            if self._fits
-            else f"{MISFIT}: another scope's file, or a mirrored or spoilt image?"
-        )
+        if not self._fits:
+            return f"{MISFIT}: another scope's file, or a mirrored or spoilt image?"
+        return None
 
     def _undecoded(self, rectified: np.ndarray) -> str:
         if (wave := find_stripes(rectified[_MIDDLE])) is None:

@@ -47,15 +47,10 @@ class DepthStage(nn.Module):
         """
         if isinstance(self.network, ImageNetwork):
             in_view = look_up(cell_maps[:, 3], pixel_index, pixel_weight)[0] > 0
-            unit, mask_logit = (maps[0, 0] for maps in self.network(shrunk(image[None])))
-            scale, nowhere = self.network.scale, torch.zeros_like(in_view)
-            measured = in_view & (mask_logit > 0)
-            return _report(
-                scale.to_metres(unit), scale.relative_stddev, measured, nowhere, working_range_m
-            )
+            return _regress(self.network, image, in_view, working_range_m)
 
         samples = look_up(image.float(), sample_index, sample_weight)[None] / 255
-        cells = _judge(self.network(samples, cell_maps), in_view=cell_maps[:, 3:] > 0)
+        cells = _grade(self.network(samples, cell_maps), in_view=cell_maps[:, 3:] > 0)
         disparity, spread, status = (look_up(maps, pixel_index, pixel_weight)[0] for maps in cells)
 
         constant, slope, curvature = inverse_depth
@@ -63,6 +58,15 @@ class DepthStage(nn.Module):
         relative_stddev = spread * slope * depth_m
         measured = (status > 0.999) & (depth_m > 0) & (relative_stddev < MAX_RELATIVE_STDDEV)
         return _report(depth_m, relative_stddev, measured, status < -0.5, working_range_m)
+
+
+def _regress(
+    network: ImageNetwork, image: Tensor, in_view: Tensor, range_m: Tensor
+) -> tuple[Tensor, Tensor]:
+    unit, mask_logit = (maps[0, 0] for maps in network(shrunk(image[None])))
+    depth_m, measured = network.scale.to_metres(unit), in_view & (mask_logit > 0)
+    nowhere = torch.zeros_like(measured)
+    return _report(depth_m, network.scale.relative_stddev, measured, nowhere, range_m)
 
 
 def _report(
@@ -80,7 +84,7 @@ def look_up(maps: Tensor, index: Tensor, weight: Tensor) -> Tensor:
     return total.reshape(weight.shape[1:])
 
 
-def _judge(prediction: Prediction, in_view: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _grade(prediction: Prediction, in_view: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Each cell's disparity, its standard deviation, and 1 for trusted, -1 for too near or 0."""
     disparity = prediction.disparity
     trusted = (

@@ -15,6 +15,8 @@ from ssle_ros.sim.scene import random_scene
 from ssle_ros.sim.scope import SimulatedScope
 
 ZIVID_SIDE_PX, ZIVID_HALF_VIEW = 448, 0.24
+ZIVID_ROTATION_DEG, ZIVID_FAR_RANGES = (3, -16, 25), 2.8
+"""It looks at the middle of the working range, from this many times the range's far end."""
 ZIVID_NOISE_M = 0.00008
 ZIVID_HOLE_SIGMAS = 2.0
 """It loses the patches where a smooth random field exceeds this: about 2% of its view."""
@@ -28,11 +30,9 @@ class SimulatedBench:
         self._seed, self._phantom = seed, self.scope.scene
         near_m, far_m = rig.working_range_m
         self.travel_m = TRAVEL_SHARE * (far_m - near_m)
-        self.T_lens_zivid = np.eye(4)
-        self.T_lens_zivid[:3, :3] = cv2.Rodrigues(np.radians((3, -16, 25)))[0]
-        self.T_lens_zivid[:3, 3] = (0, 0, (near_m + far_m) / 2) - 2.8 * far_m * self.T_lens_zivid[
-            :3, 2
-        ]
+        T = self.T_lens_zivid = np.eye(4)
+        T[:3, :3] = cv2.Rodrigues(np.radians(ZIVID_ROTATION_DEG))[0]
+        T[:3, 3] = (0, 0, (near_m + far_m) / 2) - ZIVID_FAR_RANGES * far_m * T[:3, 2]
 
     def place_phantom(self, number: int) -> None:
         """At the stage's zero, the far end of its travel."""
@@ -57,9 +57,7 @@ class SimulatedBench:
 
     def _cloud(self, scene: AnyScene) -> Cloud:
         steps = torch.linspace(-ZIVID_HALF_VIEW, ZIVID_HALF_VIEW, ZIVID_SIDE_PX)
-        rays = torch.stack(
-            (*torch.meshgrid(steps, steps, indexing="xy"), torch.ones(ZIVID_SIDE_PX, ZIVID_SIDE_PX))
-        )
+        rays = torch.stack(torch.broadcast_tensors(steps, steps[:, None], torch.ones(())))
         T = torch.tensor(self.T_lens_zivid).float()
         dx, dy, dz = torch.tensordot(T[:3, :3], rays, 1)
         ox, oy, oz = T[:3, 3].tolist()
@@ -89,8 +87,7 @@ class SimulatedBench:
         draw = Draw(int(depth_m.nan_to_num(posinf=0).sum() * 1000))
         depth_m = depth_m + ZIVID_NOISE_M * draw.normal(*depth_m.shape)[0]
         if not isinstance(scene, BoardScene):
-            depth_m[draw.noise(ZIVID_SIDE_PX, torch.tensor(12), 5)[0] > ZIVID_HOLE_SIGMAS] = (
-                torch.nan
-            )
+            lost = draw.noise(ZIVID_SIDE_PX, torch.tensor(12), 5)[0] > ZIVID_HOLE_SIGMAS
+            depth_m[lost] = torch.nan
         grey = (255 * albedo.clamp(0, 1)).to(torch.uint8).reshape(-1, 1).repeat(1, 3)
         return Cloud.of((rays * depth_m).reshape(3, -1).T.numpy(), grey.numpy())
