@@ -26,6 +26,8 @@ class Step:
     variance: float
     flank_error_radii: float
     """How far its flanks lie from the template's."""
+    softness: float
+    """How much more blurred than the template it is, as a share of that blur."""
 
 
 @dataclass(frozen=True)
@@ -109,9 +111,10 @@ class Template:
         influence = turn * residual
         # Neighbouring samples share pixels, which about doubles the variance.
         variance = 2 * float(influence.dot(influence)) * gain**2
-        level, *_, slope, width = terms.tolist()
-        flank_error = math.hypot(width, slope / 4) / max(level, 1e-9)
-        return Step(float(turn.dot(residual)) * gain, variance, flank_error)
+        level, *_, sharper, slope, width = terms.tolist()
+        level = max(level, 1e-9)
+        flank_error = math.hypot(width, slope / 4) / level
+        return Step(float(turn.dot(residual)) * gain, variance, flank_error, -sharper / level)
 
 
 @lru_cache(maxsize=128)

@@ -1,5 +1,7 @@
 """Frames that could fool the depth stage, at a small size. `studies.py` has the full counts."""
 
+import cv2
+import numpy as np
 import pytest
 import safety
 import spoilers
@@ -36,3 +38,13 @@ def test_depth_waits_for_the_lit_discs_edge_and_then_outlasts_it(rig, pipeline, 
     judge, depth_m = Judge(Carrier(rig)), pipeline.estimator.estimate(whole).depth_m
     assert "too little of the lit disc" in judge.review(middle, depth_m)[1]
     assert [judge.review(image, depth_m)[1] for image in (whole, middle)] == [None, None]
+
+
+def test_a_notch_smeared_by_a_turn_tilts_no_depth(rig):
+    def smeared(image, boundary, true_m):
+        turns = (cv2.getRotationMatrix2D(boundary.center_px, a, 1) for a in np.linspace(-2, 2, 13))
+        turned = [cv2.warpAffine(image, turn, image.shape[::-1], borderMode=1) for turn in turns]
+        return np.mean(turned, 0).round().astype(np.uint8), boundary, true_m
+
+    frames = [smeared(*frame) for frame in safety.simulated(rig, (73036, 73059))]
+    assert safety.score(rig, frames)["worst_frame_wrong"] < 0.005

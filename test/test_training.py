@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import SSLE, ssle
+from safetensors.torch import save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from ssle_common.errors import InputError
@@ -257,6 +258,15 @@ def test_a_bad_config_is_refused_before_anything_is_written(tmp_path, text, word
     with pytest.raises(InputError, match=words):
         trained(tmp_path / "c.yaml", tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_a_checkpoint_of_the_first_release_opens(tmp_path):
+    shipped = read_tensors(resource("models/depth.safetensors"))[0]
+    sizes = {"cell_width": 16, "widths": [32, 48, 64, 96], "code_width": 8}
+    config = json.dumps(sizes | {"image_codes": 64, "depth_codes": 64})
+    save_file(shipped, tmp_path / "old", {"format_version": "1", "config": config})
+    network, history = load_checkpoint(tmp_path / "old")
+    assert torch.equal(network.output.weight, shipped["output.weight"]) and not history.seen
 
 
 def test_a_fresh_export_matches_the_shipped_graph(rig, pipeline, turning, tmp_path):

@@ -21,6 +21,8 @@ UNLIT_AND_LIT = (0.15, 0.65)
 """Shares of the reference ring's amplitude. The margins allow for the tissue's own shading."""
 MAX_GAP_PERIODS = 0.3
 """So that one sector in an instrument's shadow cannot fail the frame."""
+HIDDEN_PERIODS = 0.006
+"""For each sector that cannot be judged, since a wrong rig file leaves more of them undecoded."""
 RADIUS_SLACK_PERIODS = (-0.1, 0.12)
 """A soft edge, or light that fades toward it, moves the edge this much all round."""
 STEP_PERIODS = 0.2
@@ -78,4 +80,4 @@ class DiscCheck:
         excess = seen * (lit - (_INSIDE_PERIODS[:-1, None] > 0))
         outward = STEP_PERIODS * excess.sum(0)[judged]
         gaps = abs(outward - np.median(outward).clip(*RADIUS_SLACK_PERIODS))
-        return float(gaps.clip(max=MAX_GAP_PERIODS).mean())
+        return float(gaps.clip(max=MAX_GAP_PERIODS).mean() + HIDDEN_PERIODS * (~judged).sum())

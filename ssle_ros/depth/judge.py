@@ -13,7 +13,7 @@ from ssle_ros.depth.stripes import difference, find_stripes
 
 MIN_DECODED_SHARE = 0.03
 """Of the depth image. Less is more likely a texture that resembles stripes than the projector."""
-MISFIT_PERIODS, FIT_PERIODS = 0.09, 0.06
+MISFIT_PERIODS, FIT_PERIODS = 0.12, 0.08
 """Of `DiscCheck.mismatch`. A true rig file gives about 0.015, and a mirrored image about 0.2."""
 MAX_PERIOD_RATIO, MAX_TURN_DEG = 1.15, 8.0
 """A slope changes the stripes by less than this."""

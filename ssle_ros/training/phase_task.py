@@ -23,7 +23,9 @@ def phase_task(
 
     def validate() -> float:
         def score(source: Source[Cells]) -> float:
-            return float(np.mean([float(sum(losses(network, b).values())) for b in source.whole()]))
+            # The likelihood is unbounded, so under a mean one spoilt frame would pick the weights.
+            totals = [float(sum(losses(network, batch).values())) for batch in source.whole()]
+            return float(np.median(totals))
 
         return float(np.mean([score(source) for source in validation]))
 
