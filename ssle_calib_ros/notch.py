@@ -51,6 +51,7 @@ class NotchFit:
     notch: Notch
     soft: bool
     """Which notch placed it best, and whether only its soft template did."""
+    flank_error_radii: float
 
 
 def find_notch(image: np.ndarray, rim: Rim, notches: tuple[Notch, ...]) -> NotchFit | None:
@@ -187,4 +188,4 @@ def _settle(
     if not soft and step.softness > SMEARED_SOFTNESS and confidence < SMEARED_CORRELATION:
         stddev_rad = max(stddev_rad, SMEARED_RAD)
     angle_rad = (angle_rad - math.radians(notch.angle_deg)) % math.tau
-    return NotchFit(angle_rad, stddev_rad, confidence, notch, soft)
+    return NotchFit(angle_rad, stddev_rad, confidence, notch, soft, step.flank_error_radii)

@@ -14,7 +14,7 @@ from ssle_calib_ros.rim import Rim
 from ssle_common.errors import InputError
 from ssle_common.geometry import Ellipse, ScopePose
 from ssle_common.lens import Notch
-from ssle_common.rig import Optics
+from ssle_common.rig import Optics, Rig
 
 MIN_SIDE_PX, MAX_SIDE_PX = 64, 16384
 MIN_RADIUS_PX = 100
@@ -24,6 +24,7 @@ USUAL_STEP_S = 1 / 30
 COAST_S = 0.3
 MAX_COAST_STDDEV_PX = 2.0
 SAME_OUTLINE_PX = 0.03
+SOFT_RIM_RADII, MAX_FLANK_ERROR_RADII = 0.0045, 0.0024
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,7 @@ class Tracker:
     def _measure(self, found: Finding, encoder_rad: float | None) -> Track:
         rim, angle = found.rim, self._angles.best(found.notch, encoder_rad)
         self._angles.compare(found.notch, encoder_rad)
-        problem = self._problem(rim, angle)
+        problem = self._problem(rim, angle) or self._false_rim(found)
         if angle and _has_disagreed(angle):
             angle = None
         if rim.stddev_px < MAX_STDDEV_RADII * rim.outline.radius_px:
@@ -210,6 +211,18 @@ class Tracker:
         loose = math.hypot(rim.stddev_px / radius_px, angle.stddev_rad / 2) > MAX_STDDEV_RADII
         if loose or (self._lens and rim.out_of_round_px > MAX_OUT_OF_ROUND_RADII * radius_px):
             return "the boundary or its notch is too faint or too unevenly lit to place precisely"
+        return None
+
+    def _false_rim(self, found: Finding) -> str | None:
+        """Mist can end in a soft edge just inside the rim, which would tilt depth.
+
+        The notch then stands too far out for its template.
+        """
+        rim, notch = found.rim, found.notch
+        soft = rim.blur_px > SOFT_RIM_RADII * rim.outline.radius_px
+        misfit = notch and (notch.soft or notch.flank_error_radii > MAX_FLANK_ERROR_RADII)
+        if soft and misfit and isinstance(self._optics, Rig):
+            return "the boundary is soft and does not fit its notch; is the lens misted?"
         return None
 
 

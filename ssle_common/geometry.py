@@ -197,3 +197,8 @@ class Pinhole:
         """The inverse of `lens_rays`, as float32 for `cv2.remap`."""
         x, y = (v * self.focal_px + (self.size_px - 1) / 2 for v in rotate(x, y, NOTCH_UP_RAD))
         return x.astype(np.float32), y.astype(np.float32)
+
+
+def in_field(lens: Lens, size_px: int, radii: float = 1.0) -> np.ndarray:
+    """Which pixels of `Pinhole.covering` lie within this share of the boundary's radius."""
+    return np.hypot(*ray_to_field(lens, *Pinhole.covering(lens, size_px).lens_rays())) < radii

@@ -9,7 +9,7 @@ import spoilers
 from helpers import truth_of
 
 from ssle_common import geometry
-from ssle_common.geometry import DEPTH_SIZE_PX, Ellipse, Pinhole
+from ssle_common.geometry import DEPTH_SIZE_PX, Ellipse
 from ssle_common.rig import Mask
 from ssle_common.sources import read_image
 from ssle_ros.pipeline import Pipeline
@@ -60,8 +60,7 @@ DEGRADED = {
 
 
 def core(rig, radii=0.85):
-    rays = Pinhole.covering(rig.lens, DEPTH_SIZE_PX).lens_rays()
-    return np.hypot(*geometry.ray_to_field(rig.lens, *rays)) < radii
+    return geometry.in_field(rig.lens, DEPTH_SIZE_PX, radii)
 
 
 def simulated(rig, seeds, size_px=(1024, 768), range_m=None):

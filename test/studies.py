@@ -258,8 +258,11 @@ def ranges(first_seed=62000, count=40):
 
 
 def stripes():
-    for (capture, period), errors in real_stripes.all_errors(shared("real/stripes")).items():
-        print(capture, period, "median, plain then corrected:", np.median(abs(errors), 1).round(4))
+    errors = real_stripes.all_errors(shared("real/stripes"))
+    for period in (16, 32, 64):
+        errors["both", period] = np.hstack([errors[f"capture_{n}", period] for n in (2, 3)])
+    for case, each in errors.items():
+        print(*case, "median, plain then corrected:", np.median(abs(each), 1).round(4))
 
 
 if __name__ == "__main__":

@@ -93,8 +93,10 @@ def test_degraded_frames_keep_their_accuracy_and_clean_ones_their_stddev(shared,
 
 
 def test_the_phase_stage_finds_the_rows_of_a_real_projector(shared):
-    for case, (_, corrected) in real_stripes.all_errors(shared / "real/stripes").items():
-        assert np.median(abs(corrected)) <= 1 / 50, case
+    errors = real_stripes.all_errors(shared / "real/stripes")
+    for period in (16, 32, 64):
+        both_poses = np.hstack([each for (_, p), each in errors.items() if p == period])
+        assert np.median(abs(both_poses), 1).max() <= 1 / 50, period
 
 
 def test_tissue_that_is_too_near_is_not_reported_far(shared, tmp_path):

@@ -6,8 +6,10 @@ import pytest
 import safety
 import spoilers
 
+from ssle_calib_ros.tracker import Tracker
 from ssle_ros.depth.carrier import Carrier
 from ssle_ros.depth.judge import Judge
+from ssle_ros.sim.scope import SimulatedScope
 
 
 @pytest.fixture(scope="module")
@@ -48,3 +50,12 @@ def test_a_notch_smeared_by_a_turn_tilts_no_depth(rig):
 
     frames = [smeared(*frame) for frame in safety.simulated(rig, (73036, 73059))]
     assert safety.score(rig, frames)["worst_frame_wrong"] < 0.005
+
+
+def test_mist_that_ends_inside_the_rim_is_not_taken_for_the_rim(rig):
+    for seed in range(74000, 74004):
+        frame = SimulatedScope(rig, seed).frame()
+        y, x = np.indices(frame.image.shape)
+        mist = 60 * ((1 - np.hypot(*frame.pose.pixel_to_field(x, y))) / 0.018).clip(0, 1)
+        pose = Tracker(rig).track((frame.image * 0.7 + mist).round().astype(np.uint8)).pose
+        assert pose is None or pose.boundary.distance_px(frame.pose.boundary) < 0.7

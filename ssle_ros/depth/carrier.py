@@ -59,7 +59,9 @@ class Carrier:
         rim = geometry.field_to_ray(rig.lens, np.cos(angles), np.sin(angles))
         # The lit disc's edge tells the stripe order, so the grid keeps a margin around it.
         reach = rig.projector.lit_radius / rig.mask.period + 2
-        outline = np.clip(np.array(self._mask(rim, self.depth_m)) / rig.mask.period, -reach, reach)
+        outline = np.clip(
+            np.array(self.mask_at(rim, self.depth_m)) / rig.mask.period, -reach, reach
+        )
         stripes = np.ptp(outline, axis=1).max()
         self._center_periods = (outline.min(1) + outline.max(1)) / 2
         self.cells = 8 * round(stripes * CELLS_PER_PERIOD / 8 + 0.25)
@@ -83,7 +85,7 @@ class Carrier:
 
         def inside_disc(depth_m: float) -> np.ndarray:
             return (
-                rig.projector.lit_radius - np.hypot(*self._mask(rays, depth_m))
+                rig.projector.lit_radius - np.hypot(*self.mask_at(rays, depth_m))
             ) / rig.mask.period
 
         # Counting stripes backwards swaps bright and dark, and half a period swaps them back.
@@ -110,7 +112,7 @@ class Carrier:
 
         x, y = Pinhole.covering(self.rig.lens, DEPTH_SIZE_PX).lens_rays()
         rays = (x.astype(float), y.astype(float))
-        periods = np.array(self._mask(rays, self.depth_m)) / self.rig.mask.period
+        periods = np.array(self.mask_at(rays, self.depth_m)) / self.rig.mask.period
         along, across = (periods - self._center_periods[:, None, None])[:, None] * CELLS_PER_PERIOD
         pixels = _bilinear_lookup(self._sign * across, along, self.cells)
 
@@ -141,12 +143,13 @@ class Carrier:
         inward = limit / np.maximum(np.hypot(mask_x, mask_y), limit)
         return mask_x * inward, mask_y * inward
 
-    def _mask(self, ray: XY, depth_m: Values) -> XY:
+    def mask_at(self, ray: XY, depth_m: Values) -> XY:
+        """The mask coordinates that light a surface at this depth along these rays."""
         point_m = (ray[0] * depth_m, ray[1] * depth_m, depth_m)
         return geometry.point_to_mask(self.rig.projector, point_m)
 
     def _across(self, ray: XY, depth_m: Values) -> Values:
-        return geometry.stripe_coordinate(self.rig, self._mask(ray, depth_m)[1])
+        return geometry.stripe_coordinate(self.rig, self.mask_at(ray, depth_m)[1])
 
     def _check(self, span_periods: float, stripes: float) -> None:
         period_px = (

@@ -54,8 +54,7 @@ class DiscCheck:
         self._anchors = pixels(DEPTH_SIZE_PX, ring(np.array(_ANCHOR_PERIODS)), carrier.depth_m)
         wave = np.sin(math.tau * geometry.stripe_coordinate(rig, mask[1]))
         self._wave = wave.astype(np.float32).reshape(_BY_SECTOR)
-        rays = Pinhole.covering(rig.lens, RECTIFIED_SIZE_PX).lens_rays()
-        self._in_view = (np.hypot(*geometry.ray_to_field(rig.lens, *rays)) < 0.99).astype("u1")
+        self._in_view = geometry.in_field(rig.lens, RECTIFIED_SIZE_PX, 0.99).astype(np.uint8)
 
     def mismatch(self, rectified: np.ndarray, depth_m: np.ndarray) -> float | None:
         """In periods, how far the edge is from where this depth puts it; None if it is hidden."""
