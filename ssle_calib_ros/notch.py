@@ -33,7 +33,8 @@ LEARNT_SLACK_RADII = 0.003
 LIGHTING_DEGREE = 4
 """Of the polynomial for the scene behind the notch: enough to follow a stripe across it."""
 PRECISE_RAD, LOOSE_RAD = 0.0004, 0.0008
-SMEARED_SOFTNESS, SMEARED_CORRELATION, SMEARED_RAD = 0.4, 0.88, 0.003
+PLAIN_CORRELATION = 0.88
+SMEARED_SOFTNESS, SMEARED_RAD = 0.4, 0.003
 """A turn during the exposure smears the notch but not the rim, and uneven light then pulls it."""
 MAX_STEPS = 8
 SETTLED_BLURS = 0.3
@@ -185,7 +186,8 @@ def _settle(
         richer_rad = math.sqrt(variance + np.ptp((0, first_rad, second_rad)) ** 2)
         if richer_rad < stddev_rad:
             angle_rad, stddev_rad = angle_rad + (first_rad + second_rad) / 3, richer_rad
-    if not soft and step.softness > SMEARED_SOFTNESS and confidence < SMEARED_CORRELATION:
-        stddev_rad = max(stddev_rad, SMEARED_RAD)
+    if not soft and confidence < PLAIN_CORRELATION:
+        # What spoils the likeness pulls the fit by more than its residuals show.
+        stddev_rad = max(2 * stddev_rad, SMEARED_RAD * (step.softness > SMEARED_SOFTNESS))
     angle_rad = (angle_rad - math.radians(notch.angle_deg)) % math.tau
     return NotchFit(angle_rad, stddev_rad, confidence, notch, soft, step.flank_error_radii)

@@ -222,7 +222,7 @@ class Tracker:
         soft = rim.blur_px > SOFT_RIM_RADII * rim.outline.radius_px
         misfit = notch and (notch.soft or notch.flank_error_radii > MAX_FLANK_ERROR_RADII)
         if soft and misfit and isinstance(self._optics, Rig):
-            return "the boundary is soft and does not fit its notch; is the lens misted?"
+            return "the boundary is soft and does not fit its notch, as on a misted lens"
         return None
 
 

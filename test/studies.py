@@ -229,7 +229,7 @@ def degraded():
         show(name, safety.degraded(frames, name))
 
 
-def hazards(first_seed=60000, count=40):
+def hazards(first_seed=68000, count=150):
     seeds = range(int(first_seed), int(first_seed) + int(count))
     own = safety.simulated(load_rig("reference"), seeds)
     for source, frames in (
@@ -240,7 +240,7 @@ def hazards(first_seed=60000, count=40):
             show(f"{source} {name}", safety.spoilt(frames, kinds, seeds[0]))
 
 
-def wrong_rigs(first_seed=61000, count=60):
+def wrong_rigs(first_seed=69000, count=100):
     rig, seeds = load_rig("reference"), range(int(first_seed), int(first_seed) + int(count))
     for name in safety.OTHER_RIGS:
         show(name, safety.of_other_rigs(rig, name, seeds))

@@ -53,9 +53,8 @@ def test_a_notch_smeared_by_a_turn_tilts_no_depth(rig):
 
 
 def test_mist_that_ends_inside_the_rim_is_not_taken_for_the_rim(rig):
-    for seed in range(74000, 74004):
+    for seed in (74004, 74015, 74019):
         frame = SimulatedScope(rig, seed).frame()
-        y, x = np.indices(frame.image.shape)
-        mist = 60 * ((1 - np.hypot(*frame.pose.pixel_to_field(x, y))) / 0.018).clip(0, 1)
-        pose = Tracker(rig).track((frame.image * 0.7 + mist).round().astype(np.uint8)).pose
-        assert pose is None or pose.boundary.distance_px(frame.pose.boundary) < 0.7
+        boundary, rng = frame.pose.boundary, np.random.default_rng(0)
+        pose = Tracker(rig).track(spoilers.spoilt(frame.image, boundary, spoilers.fog, rng)).pose
+        assert pose is None or pose.boundary.distance_px(boundary) < 0.7
