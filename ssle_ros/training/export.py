@@ -25,7 +25,7 @@ def onnx_graph(network: Network, history: History) -> bytes:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", category=FutureWarning)
     program = torch.onnx.export(
-        DepthStage(network).cpu().eval(),
+        DepthStage(network).cpu().eval().requires_grad_(False),
         (image, *map(torch.from_numpy, maps.values())),
         input_names=["image", *maps],
         output_names=["depth_m", "stddev_m"],
