@@ -14,7 +14,7 @@ from ssle_common.geometry import DEPTH_SIZE_PX, RECTIFIED_SIZE_PX, Pinhole
 from ssle_ros.depth.carrier import Carrier
 
 SECTORS, RAYS_PER_SECTOR = 8, 40
-MIN_SECTORS = 3
+MIN_SECTORS = 2
 MIN_ENERGY = 2.5
 """Of the stripes' wave along a ring of a sector, where a ray has up to 1."""
 UNLIT_AND_LIT = (0.15, 0.65)

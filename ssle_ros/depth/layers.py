@@ -24,7 +24,10 @@ def encoder(inputs: int, outputs: int) -> nn.Sequential:
 def decoder(inputs: int, width: int) -> nn.Sequential:
     """To one channel at twice the resolution, from -1 to 1."""
     transposed = nn.ConvTranspose2d(width, 1, 2, 2)
-    nn.init.zeros_(transposed.weight)
+    # Its four taps start alike, since differing ones would draw a chequer pattern.
+    with torch.no_grad():
+        transposed.weight[:] = torch.randn(width, 1, 1, 1) / width**0.5
+        transposed.get_parameter("bias").zero_()
     return nn.Sequential(conv(inputs, width), nn.ReLU(), transposed, nn.Tanh())
 
 

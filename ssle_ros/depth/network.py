@@ -87,6 +87,7 @@ class PhaseNetwork(LatentNetwork):
         self.head = nn.Sequential(nn.ReLU(), conv(fine, fine), nn.ReLU())
         self.output = nn.Conv2d(fine, 4, 3, padding=1)
         nn.init.zeros_(self.output.weight)
+        nn.init.zeros_(self.depth_decoder.get_parameter("2.weight"))
 
     def forward(self, samples: Tensor, cell_maps: Tensor) -> Prediction:
         """Takes the arguments of `Demodulator.forward`; `cells` is a multiple of 8."""
