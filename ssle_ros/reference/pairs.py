@@ -45,7 +45,7 @@ class PairSet:
     """In the order of their names, those with no usable frame included."""
 
     def split(self) -> tuple[list[Pair], list[Pair], list[Pair]]:
-        """Training, validation and test. Of each 7 scenes, the last two kinds get one each."""
+        """Training, validation and test. Of every 7 scenes, one validates and one tests."""
         places = {scene: n % SCENES_PER_HELD_OUT for n, scene in enumerate(self.scenes)}
         parts: tuple[list[Pair], list[Pair], list[Pair]] = ([], [], [])
         for pair in self.pairs:

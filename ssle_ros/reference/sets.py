@@ -32,11 +32,8 @@ def write_depth(folder: Path, name: str, depth_m: np.ndarray) -> None:
 
 def read_depth(path: Path) -> np.ndarray:
     """float32 in metres; NaN for none."""
-    depth = (
-        cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
-        if path.stat().st_size
-        else None
-    )
+    content = np.fromfile(path, np.uint8)
+    depth = cv2.imdecode(content, cv2.IMREAD_UNCHANGED) if content.size else None
     if depth is None or depth.dtype != np.uint16 or depth.ndim != 2:
         raise InputError(f"{path}: not a 16-bit grey image of depth in mm × 50")
     return np.where(depth > 0, depth / np.float32(DEPTH_UNITS_PER_M), np.float32(np.nan))
