@@ -6,12 +6,14 @@ from setuptools import find_packages, setup
 
 NAME = "ssle_ros"
 SIM = ["torch>=2.11", "matplotlib>=3.6"]
+RECONSTRUCT = ["torch>=2.11", "safetensors>=0.6", "huggingface-hub>=0.25"]
 TRAIN = [*SIM, "onnx>=1.17", "onnxscript>=0.5", "safetensors>=0.6", "tensorboard>=2.16"]
+ENDOVGGT = [*TRAIN, *RECONSTRUCT, "torchmetrics>=1.4", "openpyxl>=3.1"]
 COLLECT = ["pypcd4>=1.2", "trimesh>=4", "zaber-motion>=7"]
 HUB = [*TRAIN, "transformers>=4.45"]
 # Third-party wheels of ROS 2 Kilted, for machines with no ROS. Never beside a sourced ROS.
 ROS = ["ros-rclpy[fastrtps]==9.1.2", "ros-std-srvs==5.5.1"] + [
-    f"ros-{name}-msgs==5.5.1" for name in ("sensor", "geometry", "diagnostic")
+    f"ros-{name}-msgs==5.5.1" for name in ("sensor", "geometry", "diagnostic", "nav")
 ]
 CHECKS = [
     "hypothesis",
@@ -30,13 +32,13 @@ setup(
     description="Metric depth from a laparoscope with a passive stripe projector, for ROS 2",
     license="Apache-2.0",
     python_requires=">=3.11",
-    packages=find_packages(include=["ssle_*"]),
+    packages=find_packages(include=["ssle_*", "endovggt_*"]),
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
         *(
             (f"share/{NAME}/{folder}", glob(f"{folder}/*.*"))
-            for folder in ("config", "config/train", "launch", "models")
+            for folder in ("config", "config/endovggt", "config/train", "launch", "models")
         ),
     ],
     install_requires=[
@@ -56,9 +58,11 @@ setup(
         "sim": SIM,
         "train": TRAIN,
         "hub": HUB,
+        "reconstruct": RECONSTRUCT,
+        "endovggt": ENDOVGGT,
         "collect": COLLECT,
         "ros": ROS,
-        "dev": HUB + COLLECT + CHECKS,
+        "dev": HUB + ENDOVGGT + COLLECT + CHECKS,
     },
     entry_points={
         "console_scripts": ["ssle = ssle_cli.main:ssle", "ssle_node = ssle_cli.main:ssle_node"]

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from ssle_cli import collect_app, lens_app, mask_app, model_app
+from ssle_cli import collect_app, endovggt_app, lens_app, mask_app, model_app
 from ssle_cli.options import (
     AngleJoint,
     AngleTopicName,
@@ -38,6 +38,7 @@ app = typer.Typer(
 app.add_typer(lens_app.app, name="lens")
 app.add_typer(mask_app.app, name="mask")
 app.add_typer(collect_app.app, name="collect")
+app.add_typer(endovggt_app.app, name="endovggt")
 
 
 class Pattern(StrEnum):
@@ -208,6 +209,13 @@ def simulate(
             "image files to unrelated scenes.",
         ),
     ] = None,
+    sweep: Annotated[
+        int | None,
+        Option(min=2, metavar="FRAMES", help="Show one scene, from a loop of this many frames."),
+    ] = None,
+    white: Annotated[
+        bool, Option("--white", help="Light it with a lamp, not with stripes.")
+    ] = False,
     size: Annotated[str, Option(metavar="WxH", help="Of the frames.")] = "1440x1080",
     range_mm: Annotated[
         tuple[float, float] | None,
@@ -232,6 +240,8 @@ def simulate(
         seed,
         bag,
         turn_deg,
+        sweep,
+        white,
         size,
         metres(range_mm),
         torch_device(device),
@@ -260,5 +270,5 @@ def bench(
     run_bench(input_path, topic, rig or "reference", repeats, threads, as_json)
 
 
-for command in (model_app.train, model_app.export, model_app.evaluate):
+for command in (endovggt_app.reconstruct, model_app.train, model_app.export, model_app.evaluate):
     app.command()(command)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ssle_cli.options import Device, Output, OutputFile, need, torch_device
+from ssle_cli.options import Device, Minutes, Output, OutputFile, Steps, given, need, torch_device
 from ssle_common.errors import InputError
 
 
@@ -20,25 +20,19 @@ def train(
     start_from: Annotated[
         str | None, Option(metavar="FILE", help="A checkpoint to fine-tune, or 'shipped'.")
     ] = None,
-    steps: Annotated[int | None, Option(min=1, help="In place of the config's length.")] = None,
-    minutes: Annotated[float | None, Option(help="Squeeze the schedule into this time.")] = None,
+    steps: Steps = None,
+    minutes: Minutes = None,
     device: Device = "auto",
 ) -> None:
     """Train a depth network. The same command resumes an interrupted run."""
     need("train", "torch", "safetensors", "tensorboard")
-    import torch
-
     from ssle_cli.progress import say
     from ssle_ros.training import run
     from ssle_ros.training.config import load_config
     from ssle_ros.training.world import join_world
 
-    def given(**values: object) -> dict:
-        return {key: value for key, value in values.items() if value is not None}
-
     changes = given(sets=list(map(str, data)) if data else None, start_from=start_from)
     settings = load_config(config, changes, given(steps=steps, minutes=minutes))
-    torch.set_flush_denormal(True)
     with join_world(torch_device(device)) as world:
         run.train(settings, output, world, say if world.first else lambda _: None)
 

@@ -24,6 +24,8 @@ Device = Annotated[str, Option(help="A torch device, such as 'cpu' or 'cuda', or
 RigName = Annotated[str | None, Option("--rig", metavar="FILE", help="A rig file, or 'reference'.")]
 Topic = Annotated[str | None, Option(help="The image topic: live, or in a bag with several.")]
 Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="Picks the simulated scene.")]
+Steps = Annotated[int | None, Option(min=1, help="In place of the config's length.")]
+Minutes = Annotated[float | None, Option(help="Squeeze the schedule into this time.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 AngleTopicName = Annotated[
     str | None, Option(help="A JointState topic with the scope's roll, for where no notch shows.")
@@ -50,6 +52,10 @@ def open_input(
     from ssle_cli.live_node import live_frames
 
     return FrameSource(path, lambda: live_frames(topic, angles), None, True, is_live=True)
+
+
+def given(**values: object) -> dict:
+    return {key: value for key, value in values.items() if value is not None}
 
 
 def metres(range_mm: tuple[float, float] | None) -> tuple[float, float] | None:

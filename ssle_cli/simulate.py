@@ -26,6 +26,8 @@ def write_simulation(
     seed: int,
     bag: str | None,
     turn_deg: float | None,
+    sweep_frames: int | None,
+    white: bool,
     size: str,
     range_m: tuple[float, float] | None,
     device: str,
@@ -34,23 +36,30 @@ def write_simulation(
     rng = np.random.default_rng(seed)
     rig = random_rig(rng) if rig_name == "random" else load_rig(rig_name)
     size_px = _size_px(size)
-    if bag and turn_deg is None:
-        turn_deg = BAG_TURN_DEG
+    if turn_deg is None and (bag or sweep_frames):
+        turn_deg = 0.0 if sweep_frames else BAG_TURN_DEG
 
     def scope(scene_seed: int) -> SimulatedScope:
-        return SimulatedScope(rig, scene_seed, size_px, range_m, device)
+        made = SimulatedScope(rig, scene_seed, size_px, range_m, device)
+        if white:
+            made.use_white_light()
+        return made
 
     names = None
     if board:
-        if turn_deg is not None or range_m:
-            raise InputError("--board goes with none of --bag, --turn-deg and --range-mm")
+        if turn_deg is not None or range_m or white:
+            raise InputError(
+                "--board goes with none of --bag, --turn-deg, --sweep, --white and --range-mm"
+            )
         names = [f"{index:03d}_{light}" for index in range(count) for light in ("board", "stripes")]
         frames, count = scope(seed).calibration_frames(board, count), 2 * count
     elif turn_deg is None:
         frames = (scope(int(rng.integers(2**31))).frame() for _ in range(count))
     else:
-        turning = scope(seed)
-        frames = (turning.frame(index * math.radians(turn_deg)) for index in range(count))
+        moving = scope(seed)
+        loop = moving.sweep()
+        poses = (loop(math.tau * n / sweep_frames) if sweep_frames else None for n in range(count))
+        frames = (moving.frame(n * math.radians(turn_deg), T) for n, T in enumerate(poses))
     frames = tqdm(frames, total=count, unit="frame", delay=1, disable=None)
     write_set(output, rig, frames, bag, names, unrelated=turn_deg is None and not board)
     print(f"{output}: {count} frames, their truth and rig.yaml", file=sys.stderr)

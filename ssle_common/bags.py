@@ -28,6 +28,7 @@ from ssle_common.names import CAMERA_FRAME, NAMESPACE, RAW_IMAGE_TOPIC, absolute
 
 IMAGE, COMPRESSED_IMAGE = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
 IMAGES, JOINT_STATE = (IMAGE, COMPRESSED_IMAGE), "sensor_msgs/msg/JointState"
+TF_MESSAGE = "tf2_msgs/msg/TFMessage"
 _TYPES = get_typestore(Stores.ROS2_JAZZY)
 
 
@@ -50,7 +51,11 @@ def open_bag(
             load = partial(_decode, f"{path}: frame {frame_name(index)}", message)
             yield Frame(frame_name(index), load, stamp_ns, encoder.at(stamp_ns))
 
-    return FrameSource(path, frames, counts[chosen], is_sequence=True)
+    def transforms(topic: str) -> Iterator[Any]:
+        for message, _ in _recorded(path, storage, topic, (TF_MESSAGE,)):
+            yield from message.transforms
+
+    return FrameSource(path, frames, counts[chosen], is_sequence=True, transforms=transforms)
 
 
 @contextmanager
@@ -109,13 +114,19 @@ def _messages(
     path: Path, storage: list[Path], topic: str, types: tuple[str, ...]
 ) -> Iterator[tuple[Any, int]]:
     """Each with its stamp, or with the time of its recording if that is zero."""
+    for message, recorded_ns in _recorded(path, storage, topic, types):
+        stamp = message.header.stamp
+        yield message, stamp.sec * 10**9 + stamp.nanosec or recorded_ns
+
+
+def _recorded(
+    path: Path, storage: list[Path], topic: str, types: tuple[str, ...]
+) -> Iterator[tuple[Any, int]]:
     for reader in _readers(path, storage):
         if connections := [c for c in _connections(reader, types) if c.topic == topic]:
             with _reading(path):
                 for connection, recorded_ns, raw in reader.messages(connections):
-                    message: Any = _TYPES.deserialize_cdr(raw, connection.msgtype)
-                    stamp = message.header.stamp
-                    yield message, stamp.sec * 10**9 + stamp.nanosec or recorded_ns
+                    yield _TYPES.deserialize_cdr(raw, connection.msgtype), recorded_ns
 
 
 def _read_encoder(path: Path, storage: list[Path], angles: AngleTopic) -> EncoderLog:
@@ -141,10 +152,10 @@ def _choose_topic(path: Path, topics: list[str], wanted: str | None) -> str:
     return matches[0]
 
 
-def _decode(where: str, message: Any) -> np.ndarray:
+def _decode(where: str, message: Any, color: bool = False) -> np.ndarray:
     try:
-        return (
-            decode_message(message) if message.__msgtype__ == IMAGE else decode_file(message.data)
-        )
+        if message.__msgtype__ == IMAGE:
+            return decode_message(message, color)
+        return decode_file(message.data, color)
     except InputError as error:
         raise InputError(f"{where}: {error}") from error

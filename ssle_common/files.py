@@ -39,7 +39,9 @@ def write_image(path: Path, image: np.ndarray) -> None:
     write_file(path, cv2.imencode(path.suffix, image)[1].tobytes())
 
 
-def write_ply(path: Path, points_m: np.ndarray, colors: np.ndarray | None = None) -> None:
+def write_ply(
+    path: Path, points_m: np.ndarray, colors: np.ndarray | None = None, unit: str = "metres"
+) -> None:
     """A binary PLY of `(n, 3)` points, and of their uint8 `(n, 3)` RGB colours if given."""
     rows = np.ascontiguousarray(points_m, "<f4").view(np.uint8)
     properties = ["float x", "float y", "float z"]
@@ -47,7 +49,7 @@ def write_ply(path: Path, points_m: np.ndarray, colors: np.ndarray | None = None
         rows = np.hstack((rows, colors))
         properties += ["uchar red", "uchar green", "uchar blue"]
     header = (
-        "ply\nformat binary_little_endian 1.0\ncomment units metres\n"
+        f"ply\nformat binary_little_endian 1.0\ncomment units {unit}\n"
         f"element vertex {len(points_m)}\n"
         + "".join(f"property {line}\n" for line in properties)
         + "end_header\n"

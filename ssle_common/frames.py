@@ -1,10 +1,10 @@
-"""Frames, and the one conversion from any pixel format to an 8-bit grey image."""
+"""Frames, and the one conversion from any pixel format to an 8-bit grey or RGB image."""
 
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import cv2
 import numpy as np
@@ -14,27 +14,38 @@ from ssle_common.errors import InputError
 
 # ROS names a Bayer pattern by its first pixels and OpenCV by its second row, so the names differ.
 _COLOR_LAYOUTS = {
-    "mono": (1, None),
-    "rgb": (3, cv2.COLOR_RGB2GRAY),
-    "bgr": (3, cv2.COLOR_BGR2GRAY),
-    "rgba": (4, cv2.COLOR_RGBA2GRAY),
-    "bgra": (4, cv2.COLOR_BGRA2GRAY),
-    "bayer_rggb": (1, cv2.COLOR_BayerBG2GRAY),
-    "bayer_bggr": (1, cv2.COLOR_BayerRG2GRAY),
-    "bayer_gbrg": (1, cv2.COLOR_BayerGR2GRAY),
-    "bayer_grbg": (1, cv2.COLOR_BayerGB2GRAY),
+    "mono": (1, None, cv2.COLOR_GRAY2RGB),
+    "rgb": (3, cv2.COLOR_RGB2GRAY, None),
+    "bgr": (3, cv2.COLOR_BGR2GRAY, cv2.COLOR_BGR2RGB),
+    "rgba": (4, cv2.COLOR_RGBA2GRAY, cv2.COLOR_RGBA2RGB),
+    "bgra": (4, cv2.COLOR_BGRA2GRAY, cv2.COLOR_BGRA2RGB),
+    "bayer_rggb": (1, cv2.COLOR_BayerBG2GRAY, cv2.COLOR_BayerBG2RGB),
+    "bayer_bggr": (1, cv2.COLOR_BayerRG2GRAY, cv2.COLOR_BayerRG2RGB),
+    "bayer_gbrg": (1, cv2.COLOR_BayerGR2GRAY, cv2.COLOR_BayerGR2RGB),
+    "bayer_grbg": (1, cv2.COLOR_BayerGB2GRAY, cv2.COLOR_BayerGB2RGB),
 }
 _ENCODINGS = {
     f"{name}{bits}": (bits, *layout) for name, layout in _COLOR_LAYOUTS.items() for bits in (8, 16)
-} | {"8UC1": (8, 1, None), "16UC1": (16, 1, None), "8UC3": (8, 3, cv2.COLOR_BGR2GRAY)}
+}
+_ENCODINGS |= {
+    "8UC1": _ENCODINGS["mono8"],
+    "16UC1": _ENCODINGS["mono16"],
+    "8UC3": _ENCODINGS["bgr8"],
+}
+
+
+class Decoder(Protocol):
+    def __call__(self, color: bool = False) -> np.ndarray:
+        """uint8 `(height, width)`, or with `color` RGB `(height, width, 3)`."""
+        ...
 
 
 @dataclass(frozen=True)
 class Frame:
     name: str
     """An image's file name, or the frame's number in a video or bag."""
-    load: Callable[[], np.ndarray]
-    """Decodes to uint8 `(height, width)`. Raises `InputError`, and later frames may still load."""
+    load: Decoder
+    """Raises `InputError`, and later frames may still load."""
     stamp_ns: int | None = None
     """The capture time, where the input records one."""
     encoder_rad: float | None = None
@@ -59,6 +70,8 @@ class FrameSource:
     """False for image files, which may be unrelated."""
     rate_hz: float | None = None
     is_live: bool = False
+    transforms: Callable[[str], Iterator[Any]] | None = None
+    """Of a bag: each `TransformStamped` on `/tf` or on `/tf_static`, whichever is named."""
 
 
 def frame_name(index: int) -> str:
@@ -71,23 +84,28 @@ def natural_order(path: Path) -> list[str | int]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
-def decode_file(content: bytes | np.ndarray) -> np.ndarray:
-    """The bytes of an image file to a grey image."""
-    flags = cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
+def decode_file(content: bytes | np.ndarray, color: bool = False) -> np.ndarray:
+    """The bytes of an image file, as a `Decoder` gives them."""
+    flags = cv2.IMREAD_COLOR if color else cv2.IMREAD_GRAYSCALE
+    flags |= cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
     try:
         image = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
     except cv2.error:
         image = None
     if image is None:
         raise InputError("not a readable image: it is damaged, too large, or of an unknown format")
-    return to_8_bits(image)
+    return to_8_bits(decode_bgr(image, color) if color else image)
 
 
-def decode_message(message: Any) -> np.ndarray:
-    """A `sensor_msgs/Image`, from rclpy or from a bag, to a grey image."""
+def decode_bgr(image: np.ndarray, color: bool = False) -> np.ndarray:
+    return cv2.cvtColor(image, cv2.COLOR_BGR2RGB if color else cv2.COLOR_BGR2GRAY)
+
+
+def decode_message(message: Any, color: bool = False) -> np.ndarray:
+    """A `sensor_msgs/Image`, from rclpy or from a bag, as a `Decoder` gives it."""
     if message.encoding not in _ENCODINGS:
         raise InputError(f"the image encoding {message.encoding!r} is not supported")
-    bits, channels, conversion = _ENCODINGS[message.encoding]
+    bits, channels, to_grey, to_rgb = _ENCODINGS[message.encoding]
     height, width, step = message.height, message.width, message.step
     row_bytes = width * channels * bits // 8
     if not (height and width and step >= row_bytes and len(message.data) >= height * step):
@@ -99,14 +117,16 @@ def decode_message(message: Any) -> np.ndarray:
     image: np.ndarray = np.ascontiguousarray(rows[:, :row_bytes])
     if bits == 16:
         image = image.view(">u2" if message.is_bigendian else "<u2").astype(np.uint16)
-    if conversion is not None:
-        image = cv2.cvtColor(image.reshape(height, width, channels), conversion)
+    if channels > 1:
+        image = image.reshape(height, width, channels)
+    if (conversion := to_rgb if color else to_grey) is not None:
+        image = cv2.cvtColor(image, conversion)
     return to_8_bits(image)
 
 
 def to_8_bits(image: np.ndarray) -> np.ndarray:
     """Keep the top 8 of the bits in use, so that 10 and 12 bits stored in 16 are not left dark."""
-    if image.size > MAX_FRAME_PIXELS:
+    if image.shape[0] * image.shape[1] > MAX_FRAME_PIXELS:
         raise InputError(f"the image is over the limit of {MAX_FRAME_PIXELS // 10**6} megapixels")
     if image.dtype == np.uint8:
         return image

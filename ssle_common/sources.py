@@ -13,6 +13,7 @@ from ssle_common.frames import (
     AngleTopic,
     Frame,
     FrameSource,
+    decode_bgr,
     decode_file,
     frame_name,
     natural_order,
@@ -62,9 +63,9 @@ def _files(path: Path) -> list[Path]:
     return sorted((file for file in visible if not file.is_dir()), key=natural_order)
 
 
-def read_image(path: Path) -> np.ndarray:
+def read_image(path: Path, color: bool = False) -> np.ndarray:
     try:
-        return decode_file(path.read_bytes())
+        return decode_file(path.read_bytes(), color)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except InputError as error:
@@ -81,7 +82,7 @@ def _open_video(path: Path) -> FrameSource:
             found, image = video.read()
             if not found:
                 return
-            yield Frame(frame_name(index), partial(cv2.cvtColor, image, cv2.COLOR_BGR2GRAY))
+            yield Frame(frame_name(index), partial(decode_bgr, image))
 
     video = capture()
     # FFmpeg would play a text file as a video of a terminal.

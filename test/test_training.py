@@ -26,6 +26,7 @@ from ssle_ros.training import run
 from ssle_ros.training.checkpoint import build_network, load_checkpoint, read_tensors
 from ssle_ros.training.config import load_config
 from ssle_ros.training.export import onnx_graph
+from ssle_ros.training.fitting import STATE
 from ssle_ros.training.paper_task import masked_ssim
 from ssle_ros.training.recorded import as_cells
 from ssle_ros.training.simulated import photograph, render_cells
@@ -51,7 +52,7 @@ def logged(folder):
 
 
 def weights(folder):
-    return read_tensors(folder / run.STATE)[0]
+    return read_tensors(folder / STATE)[0]
 
 
 @pytest.fixture(scope="module")

@@ -50,6 +50,16 @@ def own_method(name: str, rig: Rig, device: str) -> Method:
 
 def hub_method(name: str, device: str) -> Method:
     """Such a model knows no scale, so each frame gets the scale and shift that suit its truth."""
+    predict = hub_depth(name, device)
+
+    def estimate(pair: Pair) -> Estimate:
+        return fitted(predict(pair.rectified, DEPTH_SIZE_PX), pair.depth_m), None
+
+    return Method(name, "its makers'; scale and shift fitted to each frame's truth", estimate)
+
+
+def hub_depth(name: str, device: str) -> Callable[[np.ndarray, int], np.ndarray]:
+    """From a square image, grey or RGB, to its relative depth at the given size."""
     import transformers  # Slow to load, and an extra.
 
     transformers.logging.set_verbosity_error()
@@ -62,13 +72,11 @@ def hub_method(name: str, device: str) -> Method:
         reason = str(error).strip().splitlines()[0]
         raise InputError(f"{name}: cannot be loaded as a depth model: {reason}") from error
 
-    def estimate(pair: Pair) -> Estimate:
-        relative = predict(Image.fromarray(pair.rectified).convert("RGB"))["predicted_depth"]
-        size = (DEPTH_SIZE_PX,) * 2
-        small = cv2.resize(relative.float().cpu().numpy(), size, interpolation=cv2.INTER_AREA)
-        return fitted(small, pair.depth_m), None
+    def relative(image: np.ndarray, size_px: int) -> np.ndarray:
+        depth = predict(Image.fromarray(image).convert("RGB"))["predicted_depth"].float().cpu()
+        return cv2.resize(depth.numpy(), (size_px,) * 2, interpolation=cv2.INTER_AREA)
 
-    return Method(name, "its makers'; scale and shift fitted to each frame's truth", estimate)
+    return relative
 
 
 def fitted(relative: np.ndarray, true_m: np.ndarray) -> np.ndarray:

@@ -23,13 +23,20 @@ MAX_PICTURED_ERROR_MM = 10.0
 
 
 def table(results: list[Result]) -> str:
-    """Markdown."""
-    rows = [["Method", *COLUMNS, "Training"], ["---"] * (len(COLUMNS) + 2)]
+    rows = []
     for result in results:
         values = ((getattr(result.scores, key), style) for key, style in COLUMNS.values())
         cells = ["none" if value is None else format(value, style) for value, style in values]
-        rows.append([_as_text(result.method.name), *cells, _as_text(result.method.budget)])
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+        rows.append([result.method.name, *cells, result.method.budget])
+    return markdown_table(["Method", *COLUMNS, "Training"], rows)
+
+
+def markdown_table(headings: list[str], rows: list[list[str]]) -> str:
+    """Each row's first and last cell may hold a user's text."""
+    escaped = [[_as_text(first), *cells, _as_text(last)] for first, *cells, last in rows]
+    return "".join(
+        f"| {' | '.join(row)} |\n" for row in (headings, ["---"] * len(headings), *escaped)
+    )
 
 
 def as_json(results: list[Result], pairs: list[Pair]) -> bytes:

@@ -6,6 +6,7 @@ import torch
 
 from ssle_calib_ros.calibration.board import Board
 from ssle_common.geometry import XYZ, field_extent
+from ssle_common.poses import transform
 from ssle_common.rig import Rig
 from ssle_ros.reference.clouds import Cloud
 from ssle_ros.sim.board import BoardScene, random_board_pose
@@ -43,7 +44,7 @@ class SimulatedBench:
         self.move_to(0.0)
 
     def move_to(self, position_m: float) -> None:
-        self.scope.scene = self._phantom.approached(position_m)
+        self.scope.scene = self._phantom.seen_from(transform(position_m=(0, 0, position_m)))
 
     def capture(self) -> tuple[np.ndarray, Cloud]:
         return self.scope.frame().image, self._cloud(self.scope.scene)

@@ -55,7 +55,10 @@ def write_set(
 
 def _truth(rig: Rig, frame: SimulatedFrame) -> dict[str, Any]:
     K = raw_camera(rig.lens, frame.pose).K
-    return {
+    moved = (
+        {} if frame.T_world_camera is None else {"T_world_optical": frame.T_world_camera.tolist()}
+    )
+    return moved | {
         "center": frame.pose.boundary.center_px,
         "radius": frame.pose.boundary.radius_px,
         "notch_angle_deg": math.degrees(frame.pose.notch_angle_rad) % 360,

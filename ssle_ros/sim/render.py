@@ -1,7 +1,7 @@
 """Light: from the projector, off the scene, through the scope, up to the sensor."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -73,6 +73,12 @@ def random_look(draw: Draw, rig: Rig) -> Look:
         vignetting=draw.uniform(0, 0.6),
         stop_blur_radii=draw.log_uniform(0.0012, 0.005),
     )
+
+
+def white_light(rig: Rig, look: Look) -> tuple[Rig, Look]:
+    """With a plain lamp in the projector's place, which lights the whole field."""
+    lamp = replace(rig.projector, lit_radius=1.5 * rig.projector.lit_radius)
+    return replace(rig, projector=lamp), replace(look, stripe_contrast=0 * look.stripe_contrast)
 
 
 def render(

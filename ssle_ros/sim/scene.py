@@ -8,14 +8,17 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
+from ssle_common.distortion import XY
 from ssle_common.geometry import XYZ
 from ssle_ros.sim.draw import Draw
 
 TEXTURE_SIZE = 256
+MEETING_STEPS = 6
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,10 @@ class Scene:
     gloss: Tensor
     capsules: tuple[Capsule, ...]
 
+    @property
+    def usual_depth_m(self) -> float:
+        return float(self.relief[:, 0].median().exp())
+
     def tissue_depth_m(self, x: Tensor, y: Tensor) -> Tensor:
         """The relief's depth along the rays `(x, y, 1)`."""
         wall, organ, outline = self._sample(self.relief, x, y)
@@ -63,36 +70,63 @@ class Scene:
 
     def with_instruments_raised(self, share: float) -> "Scene":
         """They lie at this share of their distance, and so may be nearer than any tissue."""
-        capsules = (
-            c if c.albedo is None else c.moved(lambda x, y, z: (share * x, share * y, share * z))
-            for c in self.capsules
-        )
+        return self._with_instruments(lambda x, y, z: (share * x, share * y, share * z))
+
+    def with_instruments_shifted(self, shift_m: list[float]) -> "Scene":
+        dx, dy, dz = shift_m
+        return self._with_instruments(lambda x, y, z: (x + dx, y + dy, z + dz))
+
+    def _with_instruments(self, move: Callable[[Tensor, Tensor, Tensor], XYZ]) -> "Scene":
+        capsules = (c if c.albedo is None else c.moved(move) for c in self.capsules)
         return replace(self, capsules=tuple(capsules))
 
-    def approached(self, distance_m: float) -> "Scene":
-        """As seen from this far along the optical axis. Organs keep their shape only roughly."""
+    def deformed(self, log_depth: Tensor) -> "Scene":
+        """With its tissue pushed away from the origin by this `(batch, size, size)` field."""
+        return replace(
+            self, relief=self.relief + torch.stack((log_depth, log_depth, 0 * log_depth), 1)
+        )
+
+    def seen_from(self, T_scene_view: np.ndarray) -> "Scene":
+        """With its origin and axes at that pose. Past its extent the tissue goes on mirrored."""
+        R, origin_m = T_scene_view[:3, :3], T_scene_view[:3, 3].tolist()
         centers = (torch.arange(TEXTURE_SIZE, device=self.relief.device) + 0.5) / TEXTURE_SIZE
         x, y = torch.meshgrid([(2 * centers - 1) * self.extent] * 2, indexing="xy")
-        seen = []
-        for layer in (0, 1):
-            # A ray meets a layer where an earlier ray did that was this much nearer the axis.
-            inward = torch.ones_like(x)
-            for _ in range(5):
-                relief = self._sample(self.relief, x * inward, y * inward)
-                depth_m = (relief[layer].exp() - distance_m).clamp(min=0.005)
-                inward = depth_m / (depth_m + distance_m)
-            seen.append((depth_m.log(), inward, relief[2]))
-        (wall, inward, _), (organ, _, outline) = seen
+        rays = _turned(R, x, y, torch.ones_like(x))
+        wall, wall_rays, _ = self._meet(self.relief[:, :1], origin_m, rays)
+        organ, organ_rays, outline = self._meet(self.relief[:, 1:], origin_m, rays)
+        on_organ = (outline > 0) & (organ < wall)
+        hit = (torch.where(on_organ, *pair) for pair in zip(organ_rays, wall_rays, strict=True))
+
+        def move(*point_m: Tensor) -> XYZ:
+            return _turned(R.T, *(p - o for p, o in zip(point_m, origin_m, strict=True)))
+
         return replace(
             self,
-            relief=torch.stack((wall, organ, outline), 1),
-            texture=torch.stack(self._sample(self.texture, x * inward, y * inward), 1),
-            capsules=tuple(c.moved(lambda x, y, z: (x, y, z - distance_m)) for c in self.capsules),
+            relief=torch.stack((wall, organ + _bulge(outline), outline), 1),
+            texture=torch.stack(self._sample(self.texture, next(hit), next(hit)), 1),
+            capsules=tuple(capsule.moved(move) for capsule in self.capsules),
         )
+
+    def _meet(self, layer: Tensor, origin_m: list[float], rays: XYZ) -> tuple[Tensor, XY, Tensor]:
+        """Where rays from elsewhere meet a layer: their log depth, our rays, and any outline."""
+        (ox, oy, oz), (dx, dy, dz) = origin_m, (*rays[:2], rays[2].clamp(min=0.1))
+        x, y = dx / dz, dy / dz
+        for _ in range(MEETING_STEPS):
+            log_depth, *rest = self._sample(layer, x, y)
+            outline = rest[0] if rest else log_depth.new_zeros(())
+            z_m = (log_depth - _bulge(outline)).exp().clamp(min=oz + 0.005)
+            along_m = (z_m - oz) / dz
+            x, y = (ox + along_m * dx) / z_m, (oy + along_m * dy) / z_m
+        return along_m.log(), (x, y), outline
 
     def _sample(self, maps: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, ...]:
         grid = torch.stack((x, y), -1).expand(len(maps), -1, -1, -1) / self.extent
-        return grid_sample(maps, grid, padding_mode="border", align_corners=False).unbind(1)
+        return grid_sample(maps, grid, padding_mode="reflection", align_corners=False).unbind(1)
+
+
+def _turned(R: np.ndarray, x: Tensor, y: Tensor, z: Tensor) -> XYZ:
+    x, y, z = (a * x + b * y + c * z for a, b, c in R.tolist())
+    return x, y, z
 
 
 def random_scene(draw: Draw, extent: float, depth_range_m: tuple[float, float]) -> Scene:
@@ -104,7 +138,7 @@ def random_scene(draw: Draw, extent: float, depth_range_m: tuple[float, float]) 
     capsules = (
         *_instrument(draw, extent, near_m, wall_m, draw.chance(0.5)),
         _instrument(draw, extent, near_m, wall_m, draw.chance(0.15))[0],
-        _bowel(draw, extent, near_m, wall_m, gloss),
+        random_bowel(draw, extent, near_m, wall_m, gloss),
     )
     return Scene(
         extent,
@@ -190,7 +224,9 @@ def _instrument(
     )
 
 
-def _bowel(draw: Draw, extent: float, near_m: float, wall_m: Tensor, gloss: Tensor) -> Capsule:
+def random_bowel(
+    draw: Draw, extent: float, near_m: float, wall_m: Tensor, gloss: Tensor
+) -> Capsule:
     radius_m = wall_m * draw.uniform(0.06, 0.25)
     start, end = (
         _point(

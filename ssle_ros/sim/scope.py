@@ -10,11 +10,13 @@ import torch
 from ssle_calib_ros.calibration.board import Board
 from ssle_common import geometry
 from ssle_common.geometry import DEPTH_SIZE_PX, Ellipse, Pinhole, ScopePose
+from ssle_common.poses import from_vector
 from ssle_common.rig import Projector, Rig
 from ssle_ros.sim.board import BoardScene, random_board_pose
 from ssle_ros.sim.draw import Draw
+from ssle_ros.sim.paths import Sweep
 from ssle_ros.sim.raycast import AnyScene, cast
-from ssle_ros.sim.render import Look, random_look, render
+from ssle_ros.sim.render import Look, random_look, render, white_light
 from ssle_ros.sim.scene import random_scene
 from ssle_ros.sim.sensor import expose, random_sensor
 
@@ -28,6 +30,8 @@ class SimulatedFrame:
     rectified_depth_m: np.ndarray
     """For each pixel of the depth stage's output."""
     pose: ScopePose
+    T_world_camera: np.ndarray | None = None
+    """Of the raw image's optical frame, if the scope has moved."""
 
 
 class SimulatedScope:
@@ -53,9 +57,23 @@ class SimulatedScope:
         boundary = Ellipse((x, y), side * uniform(0.385, 0.445), rig.head.stretch)
         self._start = ScopePose(boundary, uniform(0, math.tau))
 
-    def frame(self, turn_rad: float = 0.0) -> SimulatedFrame:
-        """The view after the scope has turned by this much from its start."""
-        return self._shoot(self.rig, self.scene, self._look, turn_rad, turn_rad)
+    def frame(self, turn_rad: float = 0.0, T_start_now: np.ndarray | None = None) -> SimulatedFrame:
+        """The view after the scope's lens frame has moved, and has then turned on the head."""
+        if T_start_now is None:
+            return self._shoot(self.rig, self.scene, self._look, turn_rad, turn_rad)
+        frame = self._shoot(
+            self.rig, self.scene.seen_from(T_start_now), self._look, turn_rad, turn_rad
+        )
+        T_lens_camera = from_vector((0, 0, -self._start.notch_angle_rad))
+        return replace(frame, T_world_camera=T_start_now @ T_lens_camera)
+
+    def sweep(self, size: float = 1.0) -> Sweep:
+        """A loop that suits the scene, to pass to `frame`."""
+        return Sweep.random(self._rng, self.scene.usual_depth_m, size)
+
+    def use_white_light(self) -> None:
+        """From now on, in place of the projector."""
+        self.rig, self._look = white_light(self.rig, self._look)
 
     def board_pair(
         self, board: Board, T_lens_board: np.ndarray, turn_rad: float

@@ -3,7 +3,7 @@
 import math
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import Field, TypeAdapter, ValidationError
 from pydantic.dataclasses import dataclass
@@ -44,16 +44,26 @@ class Schedule:
 
 
 @dataclass(frozen=True, config=CHECKED)
-class TrainConfig:
-    network: NetworkConfig | None = None
+class RunConfig:
+    """What the training of every network takes."""
+
     start_from: str = ""
-    """A checkpoint to fine-tune, or `SHIPPED`. It brings its own `network`."""
+    """A checkpoint to fine-tune, or one of `NAMED_STARTS`. It brings its own network."""
     sets: tuple[str, ...] = ()
+    schedule: Schedule = Schedule()
+    NAMED_STARTS: ClassVar[tuple[str, ...]] = ("", SHIPPED)
+
+
+Config = TypeVar("Config", bound=RunConfig)
+
+
+@dataclass(frozen=True, config=CHECKED)
+class TrainConfig(RunConfig):
+    network: NetworkConfig | None = None
     simulated_rigs: Annotated[Integer, Field(ge=0, le=10**6)] = 0
     first_rig_seed: Annotated[Integer, Field(ge=0, lt=2**31)] = 0
     pretraining: Annotated[Number, Field(ge=0, le=10)] = 0.25
     """The length of each VQ-VAE's own stage, against the U-Net's."""
-    schedule: Schedule = Schedule()
 
     def __post_init__(self) -> None:
         if not self.sets and not self.simulated_rigs:
@@ -61,8 +71,18 @@ class TrainConfig:
 
 
 def load_config(name: str, changes: dict[str, Any], schedule: dict[str, Any]) -> TrainConfig:
+    return read_config(TrainConfig, resource("config/train"), name, changes, schedule)
+
+
+def read_config(
+    kind: type[Config],
+    preset_folder: Path,
+    name: str,
+    changes: dict[str, Any],
+    schedule: dict[str, Any],
+) -> Config:
     """A file or a preset, with these keys changed. Its own paths count from its folder."""
-    presets = {path.stem: path for path in sorted(resource("config/train").glob("*.yaml"))}
+    presets = {path.stem: path for path in sorted(preset_folder.glob("*.yaml"))}
     path = presets.get(name, Path(name))
     if not path.is_file():
         raise InputError(f"{name}: neither a config file nor one of {', '.join(presets)}")
@@ -75,7 +95,7 @@ def load_config(name: str, changes: dict[str, Any], schedule: dict[str, Any]) ->
     if isinstance(content.setdefault("schedule", {}), dict):
         content["schedule"] |= schedule
     try:
-        config = TypeAdapter(TrainConfig).validate_python(content)
+        config = TypeAdapter(kind).validate_python(content)
     except ValidationError as error:
         raise InputError(f"{path}: {describe(error)}") from error
 
@@ -86,6 +106,6 @@ def load_config(name: str, changes: dict[str, Any], schedule: dict[str, Any]) ->
     start = config.start_from
     paths = {
         "sets": tuple(located("sets", given) for given in config.sets),
-        "start_from": start if start in ("", SHIPPED) else located("start_from", start),
+        "start_from": start if start in kind.NAMED_STARTS else located("start_from", start),
     }
-    return TypeAdapter(TrainConfig).validate_python(asdict(config) | paths)
+    return TypeAdapter(kind).validate_python(asdict(config) | paths)

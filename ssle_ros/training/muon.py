@@ -1,4 +1,4 @@
-"""The Muon optimiser for convolutions. torch's own takes only 2-D weights, in bfloat16."""
+"""The Muon optimiser for convolutions too. torch's own takes only 2-D weights, in bfloat16."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -28,6 +28,8 @@ class Muon(torch.optim.Optimizer):
 
 def _orthogonalise(matrix: Tensor) -> Tensor:
     """Five Newton-Schulz steps, with Keller Jordan's coefficients."""
+    if len(matrix) > matrix.shape[1]:
+        return _orthogonalise(matrix.T).T
     matrix = matrix / (matrix.norm() + 1e-12)
     for _ in range(5):
         gram = matrix @ matrix.T

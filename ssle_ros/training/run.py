@@ -8,7 +8,6 @@ from pathlib import Path
 import torch
 
 from ssle_common.errors import InputError
-from ssle_common.files import make_folder
 from ssle_common.rig import rig_digest
 from ssle_ros.depth.direct import ImageNetwork
 from ssle_ros.depth.network import NetworkConfig, PhaseNetwork
@@ -24,15 +23,15 @@ from ssle_ros.training.checkpoint import (
     save_checkpoint,
 )
 from ssle_ros.training.config import TrainConfig
+from ssle_ros.training.fitting import Checkpoint, fit, open_state
 from ssle_ros.training.paper_task import paper_task
 from ssle_ros.training.phase_task import phase_task
 from ssle_ros.training.recorded import RecordedFrames, as_cells, as_images
 from ssle_ros.training.simulated import SimulatedScenes
-from ssle_ros.training.state import Progress, SavedState
-from ssle_ros.training.trainer import Task, Trainer
+from ssle_ros.training.state import Progress
+from ssle_ros.training.trainer import Task
 from ssle_ros.training.world import World
 
-STATE = "state.safetensors"
 RIGS_PER_VALIDATION_RIG = 100
 RANGE_MARGINS = (0.8, 1.2)
 """A regressed depth can leave the working range by this much, and so read as outside it."""
@@ -41,44 +40,23 @@ RANGE_MARGINS = (0.8, 1.2)
 def train(config: TrainConfig, output: Path, world: World, say: Callable[[str], None]) -> None:
     """Starts the run, or resumes the one in `output`. All data is checked first."""
     checkpoint = output / CHECKPOINT
-    if checkpoint.exists() and not (output / STATE).exists():
-        raise InputError(f"{checkpoint}: exists, and is left as it is; choose another folder")
     network, history = _first_network(config)
     sets = [load_pairs(Path(folder), None, say) for folder in config.sets]
     history = replace(history, seen=sorted({*history.seen, *_seen(sets, say)}))
-    state = SavedState(output / STATE, _settings(config, network, sets))
+    state = open_state(checkpoint, _settings(config, network, sets))
     if isinstance(network, PhaseNetwork):
         task = _phase_task(network, config, sets, output, world)
     else:
         task = _paper_task(network, config, sets, world)
         history = replace(history, rig=rig_digest(sets[0].rig))
-    network.to(world.device)
 
-    def keep(weights: Network = network) -> None:
-        budgets = [*history.budgets, _budget(progress, task, world)]
+    def save(weights: Network, budget: str, progress: Progress) -> None:
+        budgets = [*history.budgets, budget]
         record = replace(history, budgets=budgets, codebook_usage=progress.codebook_usage)
         save_checkpoint(weights, record, checkpoint)
 
-    trainer = Trainer(task, config.schedule, world, state, keep)
-    progress = trainer.progress
-    if not checkpoint.exists():
-        progress.best = None
-    elif trainer.finished:
-        say(f"{output}: this run has already finished")
-        return
-    if progress.total_steps:
-        say(f"{output}: resuming after step {progress.total_steps}")
-    make_folder(output)
-    trainer.run(output / "tensorboard", trained_before=bool(config.start_from))
-    if world.first:
-        # The weights are those that validated best, but the budget is the whole run's.
-        keep(load_checkpoint(checkpoint)[0] if checkpoint.exists() else network)
-    say(f"{checkpoint}: {_budget(progress, task, world)}")
-    if progress.best is not None:
-        when = f"at step {progress.best_step}" if progress.best_step else "at the start, unchanged"
-        say(f"its weights are those that validated best, with {progress.best:.4g} {when}")
-    for name, share in progress.codebook_usage.items():
-        say(f"{name}: {share:.0%} of its codes are in use")
+    kept = Checkpoint(checkpoint, save, lambda: load_checkpoint(checkpoint)[0])
+    fit(task, config.schedule, world, state, kept, bool(config.start_from), say)
 
 
 def _seen(sets: list[PairSet], say: Callable[[str], None]) -> set[str]:
@@ -156,13 +134,3 @@ def _paper_task(
         return RecordedFrames(pairs, as_images, world.device)
 
     return paper_task(network, part(0), part(1), 0 if config.start_from else config.pretraining)
-
-
-def _budget(progress: Progress, task: Task, world: World) -> str:
-    hardware = f"{world.size * torch.get_num_threads()} × CPU thread"
-    if world.device_type == "cuda":
-        hardware = f"{world.size} × {torch.cuda.get_device_name(world.device)}"
-    return (
-        f"{progress.total_steps} steps, {progress.total_frames / task.frames:.3g} epochs, "
-        f"{progress.total_seconds / 60:.1f} min on {hardware}"
-    )

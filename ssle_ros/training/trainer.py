@@ -195,11 +195,14 @@ def _optimisers(
     network: nn.Module, parameters: list[nn.Parameter], schedule: Schedule
 ) -> list[torch.optim.Optimizer]:
     rate = schedule.learning_rate
-    # Muon suits hidden layers: the convolutions with more outputs than any head has.
-    wide = {m.weight for m in network.modules() if type(m) is nn.Conv2d and m.out_channels > 4}
-    if schedule.optimiser == "adam" or wide.isdisjoint(parameters):
+    # Muon suits hidden layers: those with more outputs than any head has.
+    hidden = {m.weight for m in network.modules() if type(m) is nn.Conv2d and m.out_channels > 4}
+    hidden |= {
+        m.weight for m in network.modules() if type(m) is nn.Linear and min(m.weight.shape) > 9
+    }
+    if schedule.optimiser == "adam" or hidden.isdisjoint(parameters):
         return [torch.optim.Adam(parameters, rate)]
     return [
-        torch.optim.Adam([p for p in parameters if p not in wide], rate, betas=(0.9, 0.99)),
-        Muon([p for p in parameters if p in wide], MUON_RATE_FACTOR * rate),
+        torch.optim.Adam([p for p in parameters if p not in hidden], rate, betas=(0.9, 0.99)),
+        Muon([p for p in parameters if p in hidden], MUON_RATE_FACTOR * rate),
     ]

@@ -54,6 +54,7 @@ class World:
 @contextmanager
 def join_world(device: str) -> Iterator[World]:
     """Under `torchrun`, "cuda" stands for each process's own GPU."""
+    torch.set_flush_denormal(True)
     if "RANK" not in os.environ:
         yield World(device)
         return

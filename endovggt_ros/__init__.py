@@ -1,0 +1,1 @@
+"""EndoVGGT: many frames into one cloud."""

@@ -1,0 +1,1 @@
+"""From frames to keyframes, their poses and the map."""

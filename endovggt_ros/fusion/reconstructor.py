@@ -1,0 +1,100 @@
+"""Views in, clouds out: what the node and `ssle reconstruct` share."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from endovggt_ros.fusion.chooser import Chooser
+from endovggt_ros.fusion.keyframe import SIZE_PX
+from endovggt_ros.fusion.part import Part
+from endovggt_ros.fusion.sighting import sight
+from endovggt_ros.fusion.views import Unusable, View
+from endovggt_ros.model.predictor import Predictor
+from ssle_common.geometry import Pinhole
+from ssle_common.rig import Optics, Rig
+from ssle_ros.depth.estimator import DepthEstimator
+
+SEQUENCE_MOTION_SHARE, PHOTO_MOTION_SHARE = 0.025, 0.004
+"""Between keyframes, as a share of the image's width. Image files are already a choice."""
+REFRESH_NS = 2 * 10**9
+"""The stripes can tell that tissue has moved when the image hardly does."""
+NEW_PART_KEYFRAMES = 3
+STRAY = "it does not connect with the frames before it"
+MIN_FIELD_SHARE, MIN_LEVEL = 0.1, 6
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one view did."""
+
+    keyframe: bool = False
+    """The current part has changed."""
+    stray: bool = False
+    """It was chosen, but does not connect with the current part."""
+    ended: Part | None = None
+    """The part that has just given way to a new one."""
+
+
+class Reconstructor:
+    """Strays are held aside. Once a few connect with each other, the scene has changed."""
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        optics: Optics | None = None,
+        is_sequence: bool = True,
+        depth_model: Path | None = None,
+    ) -> None:
+        self._predictor, self._is_sequence = predictor, is_sequence
+        self._camera = Pinhole.covering(optics.lens, SIZE_PX) if optics else None
+        self._estimator = DepthEstimator(optics, depth_model) if isinstance(optics, Rig) else None
+        self.reset()
+
+    def reset(self) -> None:
+        self.part: Part | None = None
+        self._strays: Part | None = None
+        self._chooser = Chooser(SEQUENCE_MOTION_SHARE if self._is_sequence else PHOTO_MOTION_SHARE)
+        self._chosen_ns = 0
+        self._passed: View | None = None
+
+    def add(self, view: View) -> Outcome:
+        """Raises `Unusable` for a view that shows nothing to reconstruct."""
+        if view.field.mean() < MIN_FIELD_SHARE or np.mean(view.small[view.field]) < MIN_LEVEL:
+            raise Unusable("the frame is dark, or the tracker has no lock on the scope")
+        newest = self._strays or self.part
+        refreshes = self._is_sequence and (
+            newest is None or newest.measured or newest is self._strays
+        )
+        overdue = newest is None or (refreshes and abs(view.time_ns - self._chosen_ns) > REFRESH_NS)
+        if not self._chooser.wants(view, overdue):
+            self._passed = view
+            return Outcome()
+        return self._take(view)
+
+    def finish(self) -> list[Part]:
+        """At the end of the input: the parts that are still open, refined once more."""
+        ended = []
+        if self._passed and self._chooser.wants(self._passed, motion_share=0.15):
+            with suppress(Unusable):
+                ended.append(self._take(self._passed).ended)
+        parts = [part for part in (*ended, self.part, self._strays) if part]
+        for part in parts:
+            part.polish()
+        return parts
+
+    def _take(self, view: View) -> Outcome:
+        self._chosen_ns, self._passed = view.time_ns, None
+        sighting = sight(view, self._predictor, self._estimator)
+        if self.part is None:
+            self.part = Part(sighting, self._camera)
+        elif not self.part.add(sighting):
+            if not (self._strays and self._strays.add(sighting)):
+                self._strays = Part(sighting, self._camera)
+            if len(self._strays) < NEW_PART_KEYFRAMES:
+                return Outcome(stray=True)
+            ended, self.part, self._strays = self.part, self._strays, None
+            return Outcome(keyframe=True, ended=ended)
+        self._strays = None
+        return Outcome(keyframe=True)

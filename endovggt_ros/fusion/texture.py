@@ -1,0 +1,43 @@
+"""The lamp and the stripes move with the camera, so matching must not see them."""
+
+import cv2
+import numpy as np
+
+from endovggt_ros.fusion.keyframe import SIZE_PX, Texture, masked_blur
+from ssle_ros.depth.stripes import find_stripes
+
+MIN_STRIPES = 12
+"""Across the image. Fewer are folds."""
+STRIPE_WEDGE_RAD, STRIPE_LOWEST_SHARE = 0.5, 0.55
+"""Stripes bend by up to this angle, and their frequency falls to this share toward the rim."""
+DARK_LEVEL, GLARE_LEVEL = 8.0, 250
+SHADING_PX, CONTRAST_PX = 7.0, 10.0
+FAINTEST_CONTRAST = 0.02
+"""Less is not raised to full range, since it is mostly noise."""
+
+
+def stripe_wave(grey: np.ndarray) -> complex | None:
+    """In cycles a pixel, if a `SIZE_PX` image shows a projector's stripes."""
+    wave = find_stripes(grey[SIZE_PX // 4 : -SIZE_PX // 4, SIZE_PX // 4 : -SIZE_PX // 4])
+    return wave if wave is not None and abs(wave) * SIZE_PX >= MIN_STRIPES else None
+
+
+def without_stripes(grey: np.ndarray, field: np.ndarray, wave: complex) -> np.ndarray:
+    """Removes the wedge of the spectrum in which they and their harmonics lie."""
+    levels = np.log(grey.astype(np.float32) + DARK_LEVEL)
+    shading = masked_blur(levels, field, 1 / abs(wave))
+    relative = (np.fft.rfftfreq(SIZE_PX) + 1j * np.fft.fftfreq(SIZE_PX)[:, None]) / wave
+    along, across = abs(relative.real), abs(relative.imag)
+    wedge = (8 * (STRIPE_WEDGE_RAD - np.arctan2(across, along)) + 1).clip(0, 1)
+    wedge *= (5 * (along - STRIPE_LOWEST_SHARE) + 1).clip(0, 1)
+    ripple = np.fft.irfft2(np.fft.rfft2((levels - shading) * field) * (1 - wedge))
+    return (np.exp(shading + ripple) - DARK_LEVEL).clip(0, 255).astype(np.float32) * field
+
+
+def texture_of(grey: np.ndarray, field: np.ndarray) -> Texture:
+    usable = field & (cv2.dilate(grey, np.ones((3, 3))) < GLARE_LEVEL)
+    levels = np.log(grey.astype(np.float32) + DARK_LEVEL)
+    detail = masked_blur(levels, usable, 0) - masked_blur(levels, usable, SHADING_PX)
+    contrast = np.sqrt(masked_blur(detail**2, usable, CONTRAST_PX).clip(0) + FAINTEST_CONTRAST**2)
+    even = cv2.GaussianBlur(detail * usable / contrast, (3, 3), 0.7)
+    return Texture((128 + 40 * even).clip(0, 255).astype(np.uint8), usable)

@@ -1,0 +1,1 @@
+"""The network, in both of its sizes."""

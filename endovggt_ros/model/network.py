@@ -1,0 +1,60 @@
+"""All that is trained: from the frozen backbone's features to depth and cameras."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from endovggt_ros.model.aggregator import Aggregator
+from endovggt_ros.model.camera_head import CameraHead
+from endovggt_ros.model.config import PATCH_PX, ModelConfig
+from endovggt_ros.model.depth_head import DepthHead
+
+DARK_LEVEL = 8.0
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Lengths are in the mean distance of a clip's points from its first camera."""
+
+    depth: Tensor
+    """`(clips, frames, depth_px, depth_px)`."""
+    confidence: Tensor
+    """Likewise; above 1."""
+    cameras: Tensor
+    """From `CameraHead`."""
+
+
+class EndoVGGT(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.config = config
+        narrower = config.width != config.backbone_width
+        self.narrow = nn.Linear(config.backbone_width, config.width) if narrower else nn.Identity()
+        if config.reads_pixels:
+            self.pixels = nn.Conv2d(2, config.width, PATCH_PX, PATCH_PX)
+        self.aggregator = Aggregator(config)
+        self.depth_head, self.camera_head = DepthHead(config), CameraHead(config)
+
+    def forward(self, images: Tensor, features: Tensor) -> Prediction:
+        """`images` are uint8 `(clips, frames, channels, image_px, image_px)`, 0 outside the field.
+
+        `features` are the backbone's, `(clips, frames, patches, backbone_width)`.
+        """
+        patches, pixels = self.narrow(features.float()), None
+        if self.config.reads_pixels:
+            pixels = _brightness(images.flatten(0, 1))
+            patches = patches + self.pixels(pixels).flatten(2).transpose(1, 2).view_as(patches)
+        tapped, camera_tokens = self.aggregator(patches)
+        depth, confidence = (
+            m.unflatten(0, images.shape[:2]) for m in self.depth_head(tapped, pixels)
+        )
+        return Prediction(depth, confidence, self.camera_head(camera_tokens))
+
+
+def _brightness(images: Tensor) -> Tensor:
+    """Two channels: the log level against the field's mean, and the field itself."""
+    inside = (images > 0).float()
+    levels = (images + DARK_LEVEL).log() * inside
+    mean = levels.sum((2, 3), keepdim=True) / inside.sum((2, 3), keepdim=True).clamp(min=1)
+    return torch.cat((2 * (levels - mean) * inside, inside - 1), 1)

@@ -1,0 +1,51 @@
+"""The backbone and the network together, on NumPy arrays."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from endovggt_ros.model.codes import decode_cameras, network_image
+from endovggt_ros.model.loss import expected_error
+from endovggt_ros.model.weights import load_backbone, load_network
+from ssle_ros.training.checkpoint import SHIPPED
+
+Encoded = tuple[Tensor, Tensor]
+"""One frame as the network takes it, and the backbone's features of it."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """In a unit of the network's own."""
+
+    depth: np.ndarray
+    """`(frames, depth_px, depth_px)`."""
+    stddev: np.ndarray
+    T_first_camera: np.ndarray
+    half_view: float
+
+
+class Predictor:
+    def __init__(self, model: str = SHIPPED, backbone: str = "", device: str = "cpu") -> None:
+        """Raises `InputError` for a bad or untrained model, and `WorkError` with no hub."""
+        network, self.record = load_network(model, backbone)
+        self.config, self._device = network.config, device
+        self._network, self._backbone = network.to(device), load_backbone(self.config).to(device)
+
+    @torch.inference_mode()
+    def encode(self, image: np.ndarray) -> Encoded:
+        """A square RGB image, 0 outside its field. Keep the result: this is most of the work."""
+        pixels = torch.tensor(network_image(image, self.config), device=self._device)
+        return pixels, self._backbone(pixels[None])[0]
+
+    @torch.inference_mode()
+    def predict(self, frames: list[Encoded]) -> Estimate:
+        # It has never seen a frame alone, but it has seen a camera that hardly moves.
+        given = frames * 2 if len(frames) == 1 else frames
+        output = self._network(*(torch.stack(part)[None] for part in zip(*given, strict=True)))
+        depth, stddev, codes = (
+            each[0, : len(frames)].cpu().numpy()
+            for each in (output.depth, expected_error(output.confidence), output.cameras[-1])
+        )
+        return Estimate(depth, stddev, *decode_cameras(codes.astype(float)))

@@ -1,0 +1,1 @@
+"""Training, scoring and ablating the network."""

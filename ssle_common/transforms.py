@@ -1,0 +1,101 @@
+"""Poses over time, and the tree of them that `/tf` describes. It needs no ROS."""
+
+import bisect
+from typing import Any
+
+import numpy as np
+
+from ssle_common.poses import between, from_quaternion
+
+MAX_GAP_NS = 250_000_000
+"""Between the two samples around a stamp."""
+RESTART_NS = 10**9
+"""A stamp this far back means that a bag has started again."""
+MAX_CHAIN = 100
+Sample = tuple[float, ...]
+"""Position, then quaternion xyzw."""
+
+
+class PoseLog:
+    def __init__(self, keep_ns: int | None = None) -> None:
+        self._keep_ns = keep_ns
+        self._stamps_ns: list[int] = []
+        self._samples: list[Sample] = []
+
+    def add(self, stamp_ns: int, sample: Sample) -> None:
+        stamps = self._stamps_ns
+        if self._keep_ns and stamps and stamp_ns < stamps[-1] - RESTART_NS:
+            del stamps[:], self._samples[:]
+        index = bisect.bisect_right(stamps, stamp_ns)
+        stamps.insert(index, stamp_ns)
+        self._samples.insert(index, sample)
+        if self._keep_ns and stamps[0] < stamp_ns - 2 * self._keep_ns:
+            old = bisect.bisect_left(stamps, stamp_ns - self._keep_ns)
+            del stamps[:old], self._samples[:old]
+
+    def at(self, stamp_ns: int) -> np.ndarray | None:
+        """None unless samples lie close around it: a pose is never extrapolated."""
+        stamps, after = self._stamps_ns, bisect.bisect_left(self._stamps_ns, stamp_ns)
+        if after < len(stamps) and stamps[after] == stamp_ns:
+            return _matrix(self._samples[after])
+        if (
+            not 0 < after < len(stamps)
+            or (gap_ns := stamps[after] - stamps[after - 1]) > MAX_GAP_NS
+        ):
+            return None
+        first, second = map(_matrix, self._samples[after - 1 : after + 1])
+        return between(first, second, (stamp_ns - stamps[after - 1]) / gap_ns)
+
+
+class TransformTree:
+    def __init__(self, keep_ns: int = 10 * 10**9) -> None:
+        self._keep_ns = keep_ns
+        self._links: dict[str, tuple[str, PoseLog | Sample]] = {}
+
+    def add(self, message: Any, static: bool) -> None:
+        """A `geometry_msgs/TransformStamped`, from rclpy or from a bag. Ignores an invalid one."""
+        t, q, stamp = (
+            message.transform.translation,
+            message.transform.rotation,
+            message.header.stamp,
+        )
+        sample = (t.x, t.y, t.z, q.x, q.y, q.z, q.w)
+        if not (abs(t.x + t.y + t.z) < 1e9 and 0.9 < q.x**2 + q.y**2 + q.z**2 + q.w**2 < 1.1):
+            return
+        parent, child = message.header.frame_id.lstrip("/"), message.child_frame_id.lstrip("/")
+        known_parent, log = self._links.get(child, ("", ()))
+        if static:
+            self._links[child] = parent, sample
+            return
+        if known_parent != parent or not isinstance(log, PoseLog):
+            self._links[child] = parent, (log := PoseLog(self._keep_ns))
+        log.add(stamp.sec * 10**9 + stamp.nanosec, sample)
+
+    def connects(self, target: str, source: str) -> bool:
+        return self._chain(target)[-1] == self._chain(source)[-1]
+
+    def lookup(self, target: str, source: str, stamp_ns: int) -> np.ndarray | None:
+        """`T_target_source`; None if they do not connect, or a link has no sample for that time."""
+        if not self.connects(target, source):
+            return None
+        chains, poses = (self._chain(target), self._chain(source)), []
+        for chain, other in (chains, chains[::-1]):
+            T_shared_frame = np.eye(4)
+            for frame in (frame for frame in chain if frame not in other):
+                link = self._links[frame][1]
+                if (T := link.at(stamp_ns) if isinstance(link, PoseLog) else _matrix(link)) is None:
+                    return None
+                T_shared_frame = T @ T_shared_frame
+            poses.append(T_shared_frame)
+        return np.linalg.inv(poses[0]) @ poses[1]
+
+    def _chain(self, frame: str) -> list[str]:
+        """From the frame up to its root."""
+        chain = [frame.lstrip("/")]
+        while chain[-1] in self._links and len(chain) < MAX_CHAIN:
+            chain.append(self._links[chain[-1]][0])
+        return chain
+
+
+def _matrix(sample: Sample) -> np.ndarray:
+    return from_quaternion(sample[:3], sample[3:])
