@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from endovggt_ros.fusion.part import Part
 from endovggt_ros.fusion.reconstructor import STRAY, Reconstructor
 from endovggt_ros.fusion.result import Reconstruction
 from endovggt_ros.fusion.views import CroppedViews, RectifiedViews, Unusable
@@ -45,6 +46,10 @@ def reconstruct(
         if outcome.stray:
             left_out(frame, Unusable(STRAY))
         if outcome.ended:
-            outcome.ended.polish()
-            yield Reconstruction.of(outcome.ended)
-    yield from map(Reconstruction.of, reconstructor.finish())
+            yield _polished(outcome.ended)
+    yield from map(_polished, reconstructor.finish())
+
+
+def _polished(part: Part) -> Reconstruction:
+    part.polish()
+    return Reconstruction.of(part)

@@ -1,4 +1,4 @@
-"""The camera, tracker and depth nodes. The other launch files include this one."""
+"""The camera, tracker, depth and reconstruction nodes. The other launch files include this one."""
 
 from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
@@ -7,7 +7,7 @@ from launch_ros.parameter_descriptions import ParameterValue
 
 from ssle_cli.plan import plan_graph
 from ssle_common.environment import dds_environment
-from ssle_common.names import NAMESPACE
+from ssle_common.names import MAP_FRAME, NAMESPACE
 from ssle_common.resources import resource
 
 
@@ -18,6 +18,7 @@ def generate_launch_description() -> LaunchDescription:
             DeclareLaunchArgument("rig", default_value="", description="A rig file, or reference"),
             DeclareLaunchArgument("topic", default_value="", description="The image topic"),
             DeclareLaunchArgument("params", default_value="", description="A parameter file"),
+            DeclareLaunchArgument("reconstruct", default_value="false", choices=["true", "false"]),
             DeclareLaunchArgument("rviz", default_value="false", choices=["true", "false"]),
             OpaqueFunction(function=_nodes),
         ]
@@ -26,7 +27,8 @@ def generate_launch_description() -> LaunchDescription:
 
 def _nodes(context: LaunchContext) -> list[Node]:
     given = context.launch_configurations
-    plan = plan_graph(given["source"], given["rig"], given["topic"], given["params"])
+    reconstruct = given["reconstruct"] == "true"
+    plan = plan_graph(given["source"], given["rig"], given["topic"], given["params"], reconstruct)
     nodes = [
         Node(
             package="ssle_ros",
@@ -47,7 +49,7 @@ def _nodes(context: LaunchContext) -> list[Node]:
         for name, settings in plan.nodes.items()
     ]
     if given["rviz"] == "true":
-        layout = ["-d", str(resource("config/ssle.rviz"))]
+        layout = ["-d", str(resource("config/ssle.rviz")), *(["-f", MAP_FRAME] * reconstruct)]
         nodes.append(
             Node(
                 package="rviz2",

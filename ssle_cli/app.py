@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from ssle_cli import collect_app, endovggt_app, lens_app, mask_app, model_app
 from ssle_cli.options import (
+    RECONSTRUCT_MODULES,
     AngleJoint,
     AngleTopicName,
     Device,
@@ -21,9 +22,9 @@ from ssle_cli.options import (
     metres,
     need,
     open_input,
-    torch_device,
 )
 from ssle_common.errors import InputError
+from ssle_ros.devices import torch_device
 
 app = typer.Typer(
     help="Metric depth from a laparoscope with a passive stripe projector.",
@@ -87,15 +88,20 @@ def run(
     params: Annotated[
         Path | None, Option(metavar="FILE", help="ROS parameters, on top of the defaults.")
     ] = None,
+    reconstruct: Annotated[
+        bool, Option("--reconstruct", help="Fuse the frames into one cloud.")
+    ] = False,
 ) -> None:
     """Run the nodes until interrupted."""
     need("ros", "rclpy")
+    if reconstruct:
+        need("reconstruct", *RECONSTRUCT_MODULES)
     if source == "sim":
         need("sim", "torch")
     from ssle_cli.graph import run_graph
     from ssle_cli.plan import plan_graph
 
-    run_graph(plan_graph(source, rig or "", topic or "", str(params or "")))
+    run_graph(plan_graph(source, rig or "", topic or "", str(params or ""), reconstruct))
 
 
 @app.command()

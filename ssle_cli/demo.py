@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -11,23 +12,29 @@ from tqdm import tqdm
 
 from ssle_cli.graph import Graph
 from ssle_cli.monitor_node import MonitorNode, Observations, monitoring
+from ssle_cli.options import RECONSTRUCT_MODULES
 from ssle_cli.plan import plan_graph
 from ssle_common.errors import WorkError
 from ssle_common.files import make_folder, write_ply
+from ssle_common.names import NO_RECONSTRUCTION
 
-START_TIMEOUT_S = 180.0
+START_TIMEOUT_S, FUSION_TIMEOUT_S = 180.0, 60.0
+FUSED_KEYFRAMES = 4
 
 
 def run_demo(output: Path, seconds: float, seed: int | None) -> None:
     make_folder(output)
     # Simulated depth must not reach a robot elsewhere on the network.
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-    plan = plan_graph("sim")
+    reconstruct = all(map(find_spec, RECONSTRUCT_MODULES))
+    plan = plan_graph("sim", reconstruct=reconstruct)
     if seed is not None:
         plan.nodes["camera"]["sim_seed"] = seed
     with Graph(plan) as graph, monitoring() as monitor:
         _wait_for_clouds(graph, monitor)
         seen = _observe(graph, monitor, seconds)
+        if reconstruct:
+            _wait_for_fusion(graph, monitor)
     if graph.interrupted:
         sys.exit(128 + signal.SIGINT)
     if seen.last is None or len(seen.receipts_s) < 2 or not sum(seen.point_counts):
@@ -39,6 +46,18 @@ def run_demo(output: Path, seconds: float, seed: int | None) -> None:
     print(f"Rate     {rate_hz:.1f} clouds a second, from simulated 1440x1080 frames")
     print(f"Latency  {p50_ms:.1f} ms median, {p95_ms:.1f} ms p95, from stamp to cloud received")
     print(f"Error    {error_mm:.2f} mm mean, over {np.mean(seen.point_counts):.0f} points a cloud")
+    if monitor.fused:
+        write_ply(fused := output / "fused.ply", *monitor.fused)
+        print(
+            f"Fused    {len(monitor.fused[0])} points from {_keyframes(monitor)} keyframes, in {fused}"
+        )
+    else:
+        why = (
+            monitor.fusion_status.message
+            if reconstruct
+            else "the reconstruct extra is not installed"
+        )
+        print(f"Fused    nothing: {why}")
 
     from ssle_cli.picture import write_picture  # Matplotlib loads slowly.
 
@@ -55,6 +74,20 @@ def _wait_for_clouds(graph: Graph, monitor: MonitorNode) -> None:
         monitor.check_alone()
         if time.monotonic() > deadline_s:
             raise WorkError(f"no cloud arrived in {START_TIMEOUT_S:.0f} s")
+
+
+def _wait_for_fusion(graph: Graph, monitor: MonitorNode) -> None:
+    """On its first run the node must fetch its backbone."""
+    deadline_s = time.monotonic() + FUSION_TIMEOUT_S
+    while graph.running() and time.monotonic() < deadline_s:
+        failed = monitor.fusion_status.message.startswith(NO_RECONSTRUCTION)
+        if failed or (monitor.fused and _keyframes(monitor) >= FUSED_KEYFRAMES):
+            return
+        monitor.spin()
+
+
+def _keyframes(monitor: MonitorNode) -> int:
+    return next((int(v.value) for v in monitor.fusion_status.values if v.key == "keyframes"), 1)
 
 
 def _observe(graph: Graph, monitor: MonitorNode, seconds: float) -> Observations:

@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from ssle_cli.options import (
+    RECONSTRUCT_MODULES,
     AngleJoint,
     AngleTopicName,
     Device,
@@ -20,9 +21,9 @@ from ssle_cli.options import (
     given,
     need,
     open_input,
-    torch_device,
 )
 from ssle_common.errors import InputError, WorkError
+from ssle_ros.devices import torch_device
 
 if TYPE_CHECKING:
     from endovggt_ros.data.clip import ClipRef
@@ -74,7 +75,7 @@ def reconstruct(
     device: Device = "auto",
 ) -> None:
     """Fuse a sweep into one cloud, with the camera's path and a picture."""
-    need("reconstruct", "torch", "safetensors", "huggingface_hub")
+    need("reconstruct", *RECONSTRUCT_MODULES)
     if output.suffix.lower() != ".ply" or output.is_dir():
         raise InputError(f"{output}: the cloud must be a file whose name ends in .ply")
     if (poses or base_frame) and not rig:
@@ -133,7 +134,7 @@ def evaluate(
     device: Device = "auto",
 ) -> None:
     """Score networks alone, with no geometric refinement, on clips that they have not seen."""
-    need("endovggt", "torch", "safetensors", "huggingface_hub", "torchmetrics", "matplotlib")
+    need("endovggt", *RECONSTRUCT_MODULES, "torchmetrics", "matplotlib")
     if hub:
         need("hub", "transformers")
     from endovggt_ros.training.evaluate import test_clips
@@ -185,7 +186,7 @@ def _settings(
     steps: int | None,
     minutes: float | None,
 ) -> "SweepConfig":
-    need("endovggt", "torch", "safetensors", "huggingface_hub", "tensorboard")
+    need("endovggt", *RECONSTRUCT_MODULES, "tensorboard")
     from endovggt_ros.training.config import load_config
 
     changes = given(sets=list(map(str, data)) if data else None, start_from=start_from)

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ssle_cli.options import Device, Minutes, Output, OutputFile, Steps, given, need, torch_device
+from ssle_cli.options import Device, Minutes, Output, OutputFile, Steps, given, need
 from ssle_common.errors import InputError
+from ssle_ros.devices import torch_device
 
 
 def train(

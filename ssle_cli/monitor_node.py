@@ -43,11 +43,15 @@ class MonitorNode(Node):
         super().__init__("demo", namespace=names.NAMESPACE, start_parameter_services=False)
         self.camera_ready = False
         self.observations = Observations()
+        self.fused: tuple[np.ndarray, np.ndarray] | None = None
+        """The newest fused cloud's points and colours."""
+        self.fusion_status = DiagnosticStatus()
         self._parts: dict[int, dict[str, np.ndarray]] = {}
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(self)
         self.create_subscription(DiagnosticArray, names.DIAGNOSTICS_TOPIC, self._on_status, 20)
         self.create_subscription(PointCloud2, names.POINTS_TOPIC, self._on_cloud, QUEUE)
+        self.create_subscription(PointCloud2, names.FUSED_TOPIC, self._on_fused, 1)
         self._collect(names.RAW_IMAGE_TOPIC, "image", decode_message)
         self._collect(names.TRUE_DEPTH_TOPIC, "truth_m", messages.depth_from_message)
 
@@ -69,6 +73,11 @@ class MonitorNode(Node):
         for status in message.status:
             if status.name == f"{names.NAMESPACE}/camera":
                 self.camera_ready = status.level == DiagnosticStatus.OK
+            if status.name == f"{names.NAMESPACE}/endovggt":
+                self.fusion_status = status
+
+    def _on_fused(self, message: PointCloud2) -> None:
+        self.fused = messages.colored_points_from_message(message) if message.width else None
 
     def _on_cloud(self, message: PointCloud2) -> None:
         stamp_ns, now_ns = messages.stamp_ns(message.header), time.time_ns()

@@ -11,6 +11,7 @@ from ssle_common.errors import InputError, WorkError
 if TYPE_CHECKING:
     from ssle_common.frames import FrameSource
 
+RECONSTRUCT_MODULES = ("torch", "safetensors", "huggingface_hub")
 Input = Annotated[
     Path, Argument(metavar="INPUT", help="An image, a folder of images, a video or a rosbag.")
 ]
@@ -62,18 +63,6 @@ def metres(range_mm: tuple[float, float] | None) -> tuple[float, float] | None:
     if range_mm and not 10 <= range_mm[0] < range_mm[1] <= 1000:
         raise InputError("--range-mm must be NEAR FAR, rising, from 10 to 1000 millimetres")
     return (range_mm[0] / 1000, range_mm[1] / 1000) if range_mm else None
-
-
-def torch_device(name: str) -> str:
-    import torch
-
-    if name == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    try:
-        torch.Generator(name)
-    except RuntimeError as error:
-        raise InputError(f"torch cannot use the device {name!r} here") from error
-    return name
 
 
 def need(extra: str, *modules: str) -> None:

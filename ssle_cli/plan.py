@@ -23,7 +23,9 @@ class Plan:
     remappings: dict[str, str]
 
 
-def plan_graph(source: str, rig: str = "", topic: str = "", params: str = "") -> Plan:
+def plan_graph(
+    source: str, rig: str = "", topic: str = "", params: str = "", reconstruct: bool = False
+) -> Plan:
     """Checks every input first, so that a mistake costs one line and starts no process."""
     rig = rig or ("reference" if source == "sim" else "")
     has_depth = source == "sim" or (bool(rig) and isinstance(load_optics(rig), Rig))
@@ -32,19 +34,24 @@ def plan_graph(source: str, rig: str = "", topic: str = "", params: str = "") ->
     _check_source(source, topic)
     remappings = {RAW_IMAGE_TOPIC: absolute_topic(topic)} if source == "topic" and topic else {}
     nodes = _read_parameters(resource("config/ssle.yaml"))
+    nodes["camera"]["sim_moves"] = reconstruct
     if params:
         _override(nodes, Path(params))
 
     for name, parameters in nodes.items():
         # Given a rig, the camera waits for the depth node before it plays.
-        parameters["rig"] = rig if has_depth or name == "tracker" else ""
+        parameters["rig"] = rig if has_depth or name in ("tracker", "endovggt") else ""
     nodes["camera"] |= {"source": source, "topic": topic}
+    nodes["endovggt"]["depth_model"] = nodes["depth"]["model"]
+    if not reconstruct:
+        del nodes["endovggt"]
     if source == "topic":
         del nodes["camera"]
     if not has_depth:
         del nodes["depth"]
         lacking = "projector in the rig file" if rig else "rig file"
-        print(f"ssle: with no {lacking} there is no depth; only tracking runs", file=sys.stderr)
+        rest = "" if reconstruct else "; only tracking runs"
+        print(f"ssle: with no {lacking} there is no depth{rest}", file=sys.stderr)
     return Plan(nodes, remappings)
 
 

@@ -54,7 +54,7 @@ def _from_file(source: FrameSource, path: Path) -> Arm:
 
 
 def _from_bag(source: FrameSource, lens: Lens, base_frame: str) -> Arm:
-    """`/tf` is read in step with the frames. Below the mount, our own tracking replaces the bag's."""
+    """`/tf` is read in step with the frames. Below the mount, our tracking replaces it."""
     assert source.transforms
     tree, tip, read_ns = TransformTree(), _matrix(tip_transform(lens.view_angle_deg)), 0
     static, moving = (

@@ -57,6 +57,20 @@ def cloud_message(points_m: np.ndarray, header: Header) -> PointCloud2:
     return message
 
 
+def colored_cloud_message(points: np.ndarray, colors: np.ndarray, header: Header) -> PointCloud2:
+    """An unorganised cloud with PCL's packed colour, from `(n, 3)` points and RGB colours."""
+    rgb = PointField(name="rgb", offset=12, datatype=PointField.FLOAT32, count=1)
+    rows = np.zeros((len(points), 16), np.uint8)
+    rows[:, :12], rows[:, 12:15] = (
+        np.ascontiguousarray(points, "<f4").view(np.uint8),
+        colors[:, ::-1],
+    )
+    message = PointCloud2(header=header, height=1, width=len(rows), fields=[*_XYZ_FIELDS, rgb])
+    message.point_step, message.row_step, message.is_dense = 16, rows.size, True
+    message.data.frombytes(rows.tobytes())
+    return message
+
+
 def points_from_message(message: PointCloud2) -> np.ndarray:
     """From a message of `cloud_message`."""
     return np.frombuffer(message.data, np.float32).reshape(message.height, message.width, 3)

@@ -23,6 +23,9 @@ SCOPE_FRAME = "ssle_scope_optical_frame"
 CAMERA_FRAME = "ssle_camera_optical_frame"
 ROLL_JOINT = "ssle_scope_roll_joint"
 
+NO_RECONSTRUCTION = "no reconstruction"
+"""Begins the diagnostic of a reconstruction node that could not load its model."""
+
 
 def absolute_topic(name: str) -> str:
     """A topic that a user typed, with or without its first slash. Raises `InputError`."""

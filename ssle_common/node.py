@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 import time
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
@@ -61,6 +62,23 @@ class SsleNode(Node):
     def every(self, period_s: float, callback: Callable[[], None]) -> None:
         """A timer that also runs while simulated time stands still."""
         self.create_timer(period_s, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+    def in_background(self, work: Callable[[], None]) -> None:
+        """On a thread of its own. An error there stops the node, as one in a callback does."""
+        failures: list[Exception] = []
+
+        def run() -> None:
+            try:
+                work()
+            except Exception as error:
+                failures.append(error)
+
+        def raise_failure() -> None:
+            if failures:
+                raise failures[0]
+
+        self.every(0.2, raise_failure)
+        threading.Thread(target=run, daemon=True).start()
 
     def close(self) -> None:
         self.destroy_node()

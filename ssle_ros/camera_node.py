@@ -18,7 +18,7 @@ from ssle_common.node import QUEUE, SsleNode, publish_if_read
 from ssle_common.rig import Rig, load_rig
 from ssle_common.sources import open_source
 
-SWEEP_STEP_RAD = math.radians(3)
+SWEEP_STEP_RAD, LOOP_STEP_RAD = math.radians(3), 0.15
 MAX_GAP_S = 1.0
 """A longer pause between a bag's stamps is shortened to this."""
 READER_WAIT_S = 5.0
@@ -36,6 +36,7 @@ class CameraNode(SsleNode):
         self._rate_hz = self.setting("rate_hz", 26.0)
         self._seed = self.setting("sim_seed", 11)
         self._sweep_frames = self.setting("sim_frames", 16)
+        self._moves = self.setting("sim_moves", False)
         if not (0 < self._rate_hz <= 1000 and 0 < self._sweep_frames <= 1000 and self._seed >= 0):
             raise InputError(
                 "rate_hz and sim_frames must be above 0 and at most 1000, sim_seed 0 or more"
@@ -53,24 +54,15 @@ class CameraNode(SsleNode):
 
         self._publishing = threading.Lock()
         self._due_s = 0.0
-        self._failure: Exception | None = None
-        self.every(0.2, self._raise_failure)
-        threading.Thread(target=self._play, args=(playback,), daemon=True).start()
+        self.in_background(partial(self._play, playback))
 
     def close(self) -> None:
         self._publishing.acquire()
         super().close()
 
     def _play(self, playback: Callable[[], None]) -> None:
-        try:
-            playback()
-            self.health.idle_message = "the input has ended"
-        except Exception as error:
-            self._failure = error
-
-    def _raise_failure(self) -> None:
-        if self._failure:
-            raise self._failure
+        playback()
+        self.health.idle_message = "the input has ended"
 
     def _replay(self, source: FrameSource) -> None:
         self._await_readers()
@@ -105,10 +97,12 @@ class CameraNode(SsleNode):
         except ModuleNotFoundError as error:
             raise WorkError(f"the simulator needs {error.name}: install the sim extra") from error
         scope, count = SimulatedScope(rig, self._seed), self._sweep_frames
+        loop = scope.sweep()
         sweep: list[tuple[np.ndarray, np.ndarray]] = []
         for index in itertools.cycle([*range(count), *range(count - 2, 0, -1)]):
             if index == len(sweep):
-                frame = scope.frame(index * SWEEP_STEP_RAD)
+                T_start_now = loop(index * LOOP_STEP_RAD) if self._moves else None
+                frame = scope.frame(index * SWEEP_STEP_RAD, T_start_now)
                 sweep.append((frame.image, frame.rectified_depth_m))
                 self.health.warn(f"rendering {count} simulated frames; the full rate follows")
             image, truth_m = sweep[index]

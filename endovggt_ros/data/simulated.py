@@ -15,6 +15,7 @@ from ssle_ros.sim.render import random_look, render, white_light
 from ssle_ros.sim.rigs import random_rig
 from ssle_ros.sim.scene import TEXTURE_SIZE, Scene, random_bowel, random_scene
 from ssle_ros.sim.sensor import expose, random_sensor
+from ssle_ros.sim.viewpoint import seen_from
 
 FIELD_RADII = 0.97
 
@@ -65,7 +66,7 @@ def simulate_clip(seed: int, frames: int, stripes: bool, size_px: int) -> Clip:
         now = scene.deformed(breath * math.sin(2 * phase_rad))
         now = now.with_instruments_shifted((stroke_m * math.sin(phase_rad)).tolist())
         poses.append(sweep(phase_rad))
-        seen = render(rig, now.seen_from(poses[-1]), look, (field_x, field_y), pitch_radii)
+        seen = render(rig, seen_from(now, poses[-1]), look, (field_x, field_y), pitch_radii)
         images.append(expose(sensor, seen.radiance, draw)[0].numpy().clip(min=1) * inside)
         depths.append(seen.depth_m[0].numpy() * inside)
     colour = np.stack(images)[..., None].repeat(3, -1)

@@ -12,6 +12,7 @@ from endovggt_ros.fusion.adjust import adjust, surface_misses
 from endovggt_ros.fusion.keyframe import KNOTS, SIZE_PX, Keyframe, Surface
 from endovggt_ros.fusion.links import Link, likeness, matched_link, surface_link
 from endovggt_ros.fusion.sighting import Sighting
+from endovggt_ros.fusion.stereo import swept
 from endovggt_ros.fusion.surfels import Surfels
 from endovggt_ros.model.predictor import Estimate
 from ssle_common.arm import T_camera_scope
@@ -19,6 +20,8 @@ from ssle_common.geometry import Pinhole
 
 WINDOW = 8
 LINKED_AGES = (1, 2, 4, 7)
+SWEPT_AGE, SWEPT_VIEWS, POLISHES = 2, 5, 2
+"""A keyframe's depth is swept once it has views on both sides."""
 USUAL_DEPTH_M = 0.08
 MIN_OVERLAP = 0.25
 MIN_CORRELATION, MIN_MEASURED_CORRELATION, MIN_ON_SURFACE = 0.4, 0.2, 0.6
@@ -56,17 +59,18 @@ class Part:
     def __len__(self) -> int:
         return len(self._stops) + len(self._window)
 
+    @property
+    def scale_source(self) -> str | None:
+        return "stripes" if self.measured else "arm" if self.metric else None
+
     def add(self, sighting: Sighting) -> bool:
         """False, with nothing changed, if it does not connect with the window."""
-        newly_on_arm = sighting.view.T_base_view is not None and not self.on_arm
-        if newly_on_arm or self.measured != (sighting.measured is not None):
+        if self.measured != (sighting.measured is not None):
             return False
         last = next(reversed(self._window))
         keyframe, estimate = self._keyframe(sighting, float(np.nanmedian(last.depth())))
-        for T_map_view in self._guesses(sighting, estimate):
-            if placed := self._locate(keyframe, T_map_view, last):
-                break
-        else:
+        attempts = (self._locate(keyframe, *guess) for guess in self._guesses(sighting, estimate))
+        if not (placed := next(filter(None, attempts), None)):
             return False
         if len(self._window) == WINDOW:
             self._retire()
@@ -77,11 +81,13 @@ class Part:
             self._links.append(surface_link(placed, Keyframe(mapped, placed.T_map_view)))
         self._window[placed] = sighting
         self._adjust(2)
+        self._sweep(list(self._window)[-SWEPT_AGE - 1 : -SWEPT_AGE])
         return True
 
     def polish(self) -> None:
         """Match the window anew, now that its depth and poses are better known."""
-        for _ in range(2):
+        for _ in range(POLISHES):
+            self._sweep(list(self._window))
             self._links = [
                 matched_link(link.host, link.target, 1, link.same_surface)
                 if link.target.texture
@@ -121,19 +127,26 @@ class Part:
         )
         return Keyframe(surface, T, sighting.texture, np.zeros(KNOTS**2), T_base_view), estimate
 
-    def _guesses(self, sighting: Sighting, estimate: Estimate | None) -> Iterator[np.ndarray]:
-        """The cheapest first: the arm's, no motion, the last motion again, and the network's."""
-        if sighting.view.T_base_view is not None:
-            yield sighting.view.T_base_view
-            return
+    def _guesses(
+        self, sighting: Sighting, estimate: Estimate | None
+    ) -> Iterator[tuple[np.ndarray, Keyframe]]:
+        """Poses, each with a keyframe to check it against, and the cheapest first.
+
+        The arm's; or else no motion, the last motion again, the network's, and a return.
+        """
         *earlier, last = self._window
-        yield last.T_map_view
+        if sighting.view.T_base_view is not None:
+            yield sighting.view.T_base_view, last
+            return
+        yield last.T_map_view, last
         if earlier:
-            yield last.T_map_view @ np.linalg.inv(earlier[-1].T_map_view) @ last.T_map_view
+            yield last.T_map_view @ np.linalg.inv(earlier[-1].T_map_view) @ last.T_map_view, last
         estimate = estimate or self._predict(sighting)
         step = np.linalg.inv(estimate.T_first_camera[-2]) @ estimate.T_first_camera[-1]
         step[:3, 3] *= np.nanmedian(last.depth()) / np.median(estimate.depth[-2])
-        yield last.T_map_view @ step
+        yield last.T_map_view @ step, last
+        for keyframe in earlier[::3]:
+            yield keyframe.T_map_view, keyframe
 
     def _locate(
         self, keyframe: Keyframe, T_map_view: np.ndarray, last: Keyframe
@@ -172,6 +185,13 @@ class Part:
             baseline_m = np.linalg.norm(np.ptp(positions_m, axis=0))
             depth_m = np.nanmedian(window[-1].depth())
             self.metric = bool(baseline_m > max(MIN_BASELINE_M, MIN_BASELINE_SHARE * depth_m))
+
+    def _sweep(self, keyframes: list[Keyframe]) -> None:
+        window = list(self._window)
+        for keyframe in keyframes if len(window) > 1 and not self.measured else ():
+            here = window.index(keyframe)
+            near = sorted(window, key=lambda other: abs(window.index(other) - here))
+            keyframe.surface = swept(keyframe, near[1 : 1 + SWEPT_VIEWS])
 
     def _retire(self) -> None:
         """The oldest keyframe joins the map, and stays in its links to hold the window in place."""

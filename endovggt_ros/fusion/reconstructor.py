@@ -9,6 +9,7 @@ import numpy as np
 from endovggt_ros.fusion.chooser import Chooser
 from endovggt_ros.fusion.keyframe import SIZE_PX
 from endovggt_ros.fusion.part import Part
+from endovggt_ros.fusion.result import Reconstruction
 from endovggt_ros.fusion.sighting import sight
 from endovggt_ros.fusion.views import Unusable, View
 from endovggt_ros.model.predictor import Predictor
@@ -68,28 +69,37 @@ class Reconstructor:
             newest is None or newest.measured or newest is self._strays
         )
         overdue = newest is None or (refreshes and abs(view.time_ns - self._chosen_ns) > REFRESH_NS)
-        if not self._chooser.wants(view, overdue):
+        if not self._chooser.wants(view, overdue or self._gains_arm(view)):
             self._passed = view
             return Outcome()
         return self._take(view)
 
+    @property
+    def lost(self) -> bool:
+        """The last keyframe did not connect with the current part."""
+        return self._strays is not None
+
+    def result(self) -> Reconstruction | None:
+        return Reconstruction.of(self.part) if self.part else None
+
     def finish(self) -> list[Part]:
-        """At the end of the input: the parts that are still open, refined once more."""
+        """At the end of the input: the parts that are still open."""
         ended = []
         if self._passed and self._chooser.wants(self._passed, motion_share=0.15):
             with suppress(Unusable):
                 ended.append(self._take(self._passed).ended)
-        parts = [part for part in (*ended, self.part, self._strays) if part]
-        for part in parts:
-            part.polish()
-        return parts
+        return [part for part in (*ended, self.part, self._strays) if part]
+
+    def _gains_arm(self, view: View) -> bool:
+        return view.T_base_view is not None and self.part is not None and not self.part.on_arm
 
     def _take(self, view: View) -> Outcome:
         self._chosen_ns, self._passed = view.time_ns, None
         sighting = sight(view, self._predictor, self._estimator)
-        if self.part is None:
-            self.part = Part(sighting, self._camera)
-        elif not self.part.add(sighting):
+        if self.part is None or self._gains_arm(view):
+            ended, self.part, self._strays = self.part, Part(sighting, self._camera), None
+            return Outcome(keyframe=True, ended=ended)
+        if not self.part.add(sighting):
             if not (self._strays and self._strays.add(sighting)):
                 self._strays = Part(sighting, self._camera)
             if len(self._strays) < NEW_PART_KEYFRAMES:

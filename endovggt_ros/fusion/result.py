@@ -37,7 +37,7 @@ class Reconstruction:
             [stop.name for stop in path],
             [stop.time_ns for stop in path],
             np.array([stop.T_map_camera for stop in path]),
-            "stripes" if part.measured else "arm" if part.metric else None,
+            part.scale_source,
             part.on_arm,
         )
 

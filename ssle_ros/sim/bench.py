@@ -14,6 +14,7 @@ from ssle_ros.sim.draw import Draw
 from ssle_ros.sim.raycast import AnyScene, capsule_hit
 from ssle_ros.sim.scene import random_scene
 from ssle_ros.sim.scope import SimulatedScope
+from ssle_ros.sim.viewpoint import seen_from
 
 ZIVID_SIDE_PX, ZIVID_HALF_VIEW = 448, 0.24
 ZIVID_ROTATION_DEG, ZIVID_FAR_RANGES = (3, -16, 25), 2.8
@@ -44,7 +45,7 @@ class SimulatedBench:
         self.move_to(0.0)
 
     def move_to(self, position_m: float) -> None:
-        self.scope.scene = self._phantom.seen_from(transform(position_m=(0, 0, position_m)))
+        self.scope.scene = seen_from(self._phantom, transform(position_m=(0, 0, position_m)))
 
     def capture(self) -> tuple[np.ndarray, Cloud]:
         return self.scope.frame().image, self._cloud(self.scope.scene)

@@ -8,17 +8,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
-from ssle_common.distortion import XY
 from ssle_common.geometry import XYZ
 from ssle_ros.sim.draw import Draw
 
 TEXTURE_SIZE = 256
-MEETING_STEPS = 6
 
 
 @dataclass(frozen=True)
@@ -57,13 +54,13 @@ class Scene:
 
     def tissue_depth_m(self, x: Tensor, y: Tensor) -> Tensor:
         """The relief's depth along the rays `(x, y, 1)`."""
-        wall, organ, outline = self._sample(self.relief, x, y)
-        organ = organ - _bulge(outline)
+        wall, organ, outline = self.sample(self.relief, x, y)
+        organ = organ - bulge(outline)
         return torch.where(outline > 0, torch.minimum(wall, organ), wall).exp()
 
     def surface(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         """Tissue albedo along these rays, and bumps: a share of depth, for normals only."""
-        mottling, large, small, patches, bumps = self._sample(self.texture, x, y)
+        mottling, large, small, patches, bumps = self.sample(self.texture, x, y)
         vessels = (1 - large * large).clamp(min=0) + 0.6 * (1 - small * small).clamp(min=0)
         log_albedo = mottling - self.vessel_contrast * vessels + self.patch_gain * patches.sigmoid()
         return 0.5 * log_albedo.exp(), bumps
@@ -86,47 +83,9 @@ class Scene:
             self, relief=self.relief + torch.stack((log_depth, log_depth, 0 * log_depth), 1)
         )
 
-    def seen_from(self, T_scene_view: np.ndarray) -> "Scene":
-        """With its origin and axes at that pose. Past its extent the tissue goes on mirrored."""
-        R, origin_m = T_scene_view[:3, :3], T_scene_view[:3, 3].tolist()
-        centers = (torch.arange(TEXTURE_SIZE, device=self.relief.device) + 0.5) / TEXTURE_SIZE
-        x, y = torch.meshgrid([(2 * centers - 1) * self.extent] * 2, indexing="xy")
-        rays = _turned(R, x, y, torch.ones_like(x))
-        wall, wall_rays, _ = self._meet(self.relief[:, :1], origin_m, rays)
-        organ, organ_rays, outline = self._meet(self.relief[:, 1:], origin_m, rays)
-        on_organ = (outline > 0) & (organ < wall)
-        hit = (torch.where(on_organ, *pair) for pair in zip(organ_rays, wall_rays, strict=True))
-
-        def move(*point_m: Tensor) -> XYZ:
-            return _turned(R.T, *(p - o for p, o in zip(point_m, origin_m, strict=True)))
-
-        return replace(
-            self,
-            relief=torch.stack((wall, organ + _bulge(outline), outline), 1),
-            texture=torch.stack(self._sample(self.texture, next(hit), next(hit)), 1),
-            capsules=tuple(capsule.moved(move) for capsule in self.capsules),
-        )
-
-    def _meet(self, layer: Tensor, origin_m: list[float], rays: XYZ) -> tuple[Tensor, XY, Tensor]:
-        """Where rays from elsewhere meet a layer: their log depth, our rays, and any outline."""
-        (ox, oy, oz), (dx, dy, dz) = origin_m, (*rays[:2], rays[2].clamp(min=0.1))
-        x, y = dx / dz, dy / dz
-        for _ in range(MEETING_STEPS):
-            log_depth, *rest = self._sample(layer, x, y)
-            outline = rest[0] if rest else log_depth.new_zeros(())
-            z_m = (log_depth - _bulge(outline)).exp().clamp(min=oz + 0.005)
-            along_m = (z_m - oz) / dz
-            x, y = (ox + along_m * dx) / z_m, (oy + along_m * dy) / z_m
-        return along_m.log(), (x, y), outline
-
-    def _sample(self, maps: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, ...]:
+    def sample(self, maps: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, ...]:
         grid = torch.stack((x, y), -1).expand(len(maps), -1, -1, -1) / self.extent
         return grid_sample(maps, grid, padding_mode="reflection", align_corners=False).unbind(1)
-
-
-def _turned(R: np.ndarray, x: Tensor, y: Tensor, z: Tensor) -> XYZ:
-    x, y, z = (a * x + b * y + c * z for a, b, c in R.tolist())
-    return x, y, z
 
 
 def random_scene(draw: Draw, extent: float, depth_range_m: tuple[float, float]) -> Scene:
@@ -175,11 +134,11 @@ def _relief(draw: Draw, log_near: float, log_far: float) -> Tensor:
     organ = wall - draw.uniform(0, 1) ** 2 * 0.35 + ramp() * draw.uniform(0, 0.15)
     outline = (smooth(1, 3) - draw.uniform(0, 1.2)) * draw.log_uniform(0.2, 2)
     outline = torch.where(draw.chance(0.4) > 0, outline, -1)
-    organ = organ + (log_near - (organ - _bulge(outline)).amin((1, 2), keepdim=True)).clamp(min=0)
+    organ = organ + (log_near - (organ - bulge(outline)).amin((1, 2), keepdim=True)).clamp(min=0)
     return torch.stack((wall, organ, outline), 1)
 
 
-def _bulge(outline: Tensor) -> Tensor:
+def bulge(outline: Tensor) -> Tensor:
     """In log depth. The square root turns an organ away from the viewer at its silhouette."""
     return 0.12 * outline.clamp(0, 4).sqrt()
 

@@ -19,6 +19,7 @@ from ssle_ros.sim.raycast import AnyScene, cast
 from ssle_ros.sim.render import Look, random_look, render, white_light
 from ssle_ros.sim.scene import random_scene
 from ssle_ros.sim.sensor import expose, random_sensor
+from ssle_ros.sim.viewpoint import seen_from
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class SimulatedScope:
         if T_start_now is None:
             return self._shoot(self.rig, self.scene, self._look, turn_rad, turn_rad)
         frame = self._shoot(
-            self.rig, self.scene.seen_from(T_start_now), self._look, turn_rad, turn_rad
+            self.rig, seen_from(self.scene, T_start_now), self._look, turn_rad, turn_rad
         )
         T_lens_camera = from_vector((0, 0, -self._start.notch_angle_rad))
         return replace(frame, T_world_camera=T_start_now @ T_lens_camera)
