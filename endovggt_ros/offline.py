@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from endovggt_ros.fusion.part import Part
-from endovggt_ros.fusion.reconstructor import STRAY, Reconstructor
+from endovggt_ros.fusion.reconstructor import Reconstructor
 from endovggt_ros.fusion.result import Reconstruction
-from endovggt_ros.fusion.views import CroppedViews, RectifiedViews, Unusable
+from endovggt_ros.fusion.views import CroppedViews, RectifiedViews
 from endovggt_ros.model.predictor import Predictor
 from ssle_common.arm import Arm
 from ssle_common.errors import InputError
@@ -43,8 +43,6 @@ def reconstruct(
         except InputError as error:
             left_out(frame, error)
             continue
-        if outcome.stray:
-            left_out(frame, Unusable(STRAY))
         if outcome.ended:
             yield _polished(outcome.ended)
     yield from map(_polished, reconstructor.finish())

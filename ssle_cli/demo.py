@@ -48,9 +48,8 @@ def run_demo(output: Path, seconds: float, seed: int | None) -> None:
     print(f"Error    {error_mm:.2f} mm mean, over {np.mean(seen.point_counts):.0f} points a cloud")
     if monitor.fused:
         write_ply(fused := output / "fused.ply", *monitor.fused)
-        print(
-            f"Fused    {len(monitor.fused[0])} points from {_keyframes(monitor)} keyframes, in {fused}"
-        )
+        count = len(monitor.fused[0])
+        print(f"Fused    {count} points from {_keyframes(monitor)} keyframes, in {fused}")
     else:
         why = (
             monitor.fusion_status.message

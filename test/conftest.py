@@ -5,8 +5,11 @@ from pathlib import Path
 import pytest
 from helpers import ssle
 from hypothesis import settings
+from sweeps import sweep_frames
 
+from endovggt_ros.model.predictor import Predictor
 from ssle_common.environment import prepare_process
+from ssle_common.errors import WorkError
 from ssle_common.rig import load_rig
 from ssle_ros.pipeline import Pipeline
 from ssle_ros.sim.dataset import write_set
@@ -64,3 +67,26 @@ def shared():
         pytest.skip("SSLE_TEST_DATA does not name the outside test data")
     root = Path(os.environ["SSLE_TEST_DATA"])
     return root / "data" if (root / "data").is_dir() else root
+
+
+@pytest.fixture(scope="session")
+def predictor():
+    try:
+        return Predictor()
+    except WorkError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def stripe_sweep(rig, tmp_path_factory):
+    """Six views of one scene, with the scope turning on its head."""
+    folder = tmp_path_factory.mktemp("stripes")
+    write_set(folder, rig, sweep_frames(rig, 502, 6, turn_deg=4), None)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def white_sweep(rig, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("white")
+    write_set(folder, rig, sweep_frames(rig, 506, 5, white=True), None)
+    return folder

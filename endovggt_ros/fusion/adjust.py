@@ -149,10 +149,9 @@ def _on_surface(link: Link, moved: np.ndarray) -> _Rows:
         depth = depth * np.exp(shares @ bend.astype(np.float32))
     gradients = normals[chosen] / (share[chosen] * depth)[:, None]
     reach = (gradients * points).sum(1)
-    surface = reach * depth / points[:, 2]
-    return _Rows(
-        chosen, reach - surface, gradients, None if bend is None else -shares * surface[:, None]
-    )
+    # The standard deviation grows with the target's depth too. Without that, all would shrink.
+    target_bends = None if bend is None else -shares * reach[:, None]
+    return _Rows(chosen, reach * (1 - depth / points[:, 2]), gradients, target_bends)
 
 
 def _add_priors(keyframe: Keyframe, H: np.ndarray, g: np.ndarray, held: bool) -> None:

@@ -9,8 +9,9 @@ from endovggt_ros.fusion.views import View
 THUMBNAIL_PX = 64
 SHARP_SHARE, SHARPNESS_DECAY = 0.7, 0.93
 """Of the sharpest recent frame, whose memory fades by the second with each frame."""
-MIN_CORRELATION = 0.75
-"""Below this the scene has changed, even if no motion explains how."""
+MIN_CORRELATION = 0.7
+"""Below this, once the motion is taken out, the scene itself has changed."""
+_PIXELS = np.indices((THUMBNAIL_PX,) * 2, np.float32)[::-1].transpose(1, 2, 0)
 
 
 class Chooser:
@@ -24,22 +25,24 @@ class Chooser:
 
     def wants(self, view: View, overdue: bool = False, motion_share: float = 1.0) -> bool:
         """If so, motion counts from this view on. `motion_share` scales the step."""
-        sharpness = _sharpness(view)
-        self._sharpest = max(sharpness, SHARPNESS_DECAY * self._sharpest)
-        if sharpness < SHARP_SHARE * self._sharpest:
-            return False
-        thumbnail, field = _thumbnail(view)
-        if self._last is not None and not overdue:
-            flow = self._flow.calc(self._last, thumbnail, None)[field]  # type: ignore[call-overload]
-            motion_px = np.percentile(np.hypot(*flow.T), 75)
-            a, b = (each[field] - np.float32(128) for each in (self._last, thumbnail))
-            alike = a @ b >= MIN_CORRELATION * np.sqrt((a @ a) * (b @ b))
-            if motion_px < motion_share * self._motion_px and (
-                alike or motion_px > self._motion_px / 3
-            ):
-                return False
-        self._last = thumbnail
-        return True
+        (thumbnail, field), sharpness = _thumbnail(view), _sharpness(view)
+        motion_px, alike = self._compare(thumbnail, field)
+        self._sharpest = max(sharpness, SHARPNESS_DECAY * self._sharpest * alike)
+        due = overdue or not alike or motion_px >= motion_share * self._motion_px
+        if due and sharpness >= SHARP_SHARE * self._sharpest:
+            self._last = thumbnail
+            return True
+        return False
+
+    def _compare(self, thumbnail: np.ndarray, field: np.ndarray) -> tuple[float, bool]:
+        """The motion since the last keyframe, and whether that explains the change."""
+        if self._last is None:
+            return 0.0, False
+        flow = self._flow.calc(thumbnail, self._last, None)  # type: ignore[call-overload]
+        then = cv2.remap(self._last, flow + _PIXELS, None, cv2.INTER_LINEAR, borderValue=(128,))
+        a, b = (each[field] - np.float32(128) for each in (then, thumbnail))
+        alike = a @ b >= MIN_CORRELATION * np.sqrt((a @ a) * (b @ b))
+        return float(np.percentile(np.hypot(*flow[field].T), 75)), bool(alike)
 
 
 def _sharpness(view: View) -> float:

@@ -1,18 +1,18 @@
 """An unbroken stretch of the sweep: a window of keyframes, and the map that they leave behind."""
 
 from collections.abc import Iterator
-from copy import copy
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from endovggt_ros.data.clip import camera_for
-from endovggt_ros.fusion.adjust import adjust, surface_misses
+from endovggt_ros.fusion.adjust import adjust
 from endovggt_ros.fusion.keyframe import KNOTS, SIZE_PX, Keyframe, Surface
 from endovggt_ros.fusion.links import Link, likeness, matched_link, surface_link
+from endovggt_ros.fusion.locate import MIN_OVERLAP, Guess, feature_guess, locate
 from endovggt_ros.fusion.sighting import Sighting
-from endovggt_ros.fusion.stereo import swept
+from endovggt_ros.fusion.stereo import swept, trusted
 from endovggt_ros.fusion.surfels import Surfels
 from endovggt_ros.model.predictor import Estimate
 from ssle_common.arm import T_camera_scope
@@ -23,13 +23,9 @@ LINKED_AGES = (1, 2, 4, 7)
 SWEPT_AGE, SWEPT_VIEWS, POLISHES = 2, 5, 2
 """A keyframe's depth is swept once it has views on both sides."""
 USUAL_DEPTH_M = 0.08
-MIN_OVERLAP = 0.25
-MIN_CORRELATION, MIN_MEASURED_CORRELATION, MIN_ON_SURFACE = 0.4, 0.2, 0.6
+ARM_PROOF_KEYFRAMES = 3
 MIN_BASELINE_M, MIN_BASELINE_SHARE = 0.005, 0.05
 """The arm must move this far, and by this share of the depth, to fix the scale."""
-MAX_PREDICTED_STDDEV, MAX_STEP_SHARE = 0.25, 0.08
-REFINED_STDDEV_SHARE = 0.3
-"""Of the network's own, once geometry has bent its depth."""
 
 
 @dataclass(frozen=True)
@@ -69,8 +65,16 @@ class Part:
             return False
         last = next(reversed(self._window))
         keyframe, estimate = self._keyframe(sighting, float(np.nanmedian(last.depth())))
-        attempts = (self._locate(keyframe, *guess) for guess in self._guesses(sighting, estimate))
-        if not (placed := next(filter(None, attempts), None)):
+        # Where nothing can be compared, an arm that has proved right still places the view.
+        proved = (
+            keyframe.T_base_view is not None and self.metric and len(self) >= ARM_PROOF_KEYFRAMES
+        )
+        apart = proved and likeness(last, keyframe)[0] < MIN_OVERLAP
+        guesses, unknown_scale = (
+            self._guesses(keyframe, sighting, estimate),
+            self.on_arm and not self.metric,
+        )
+        if not (placed := keyframe if apart else locate(keyframe, guesses, unknown_scale)):
             return False
         if len(self._window) == WINDOW:
             self._retire()
@@ -100,7 +104,7 @@ class Part:
         """The map, with the window as it now stands."""
         fused = self._map
         for keyframe, sighting in self._window.items():
-            fused = fused.fused(_trusted(keyframe), sighting.colors, keyframe.T_map_view)
+            fused = fused.fused(self._trusted(keyframe), sighting.colors, keyframe.T_map_view)
         return fused
 
     def path(self) -> list[Stop]:
@@ -128,47 +132,21 @@ class Part:
         return Keyframe(surface, T, sighting.texture, np.zeros(KNOTS**2), T_base_view), estimate
 
     def _guesses(
-        self, sighting: Sighting, estimate: Estimate | None
-    ) -> Iterator[tuple[np.ndarray, Keyframe]]:
-        """Poses, each with a keyframe to check it against, and the cheapest first.
-
-        The arm's; or else no motion, the last motion again, the network's, and a return.
-        """
+        self, new: Keyframe, sighting: Sighting, estimate: Estimate | None
+    ) -> Iterator[Guess]:
+        """The arm's; or else, cheapest first: no motion, features, the network's, and a return."""
         *earlier, last = self._window
-        if sighting.view.T_base_view is not None:
-            yield sighting.view.T_base_view, last
+        if new.T_base_view is not None:
+            yield new.T_base_view, last
             return
         yield last.T_map_view, last
-        if earlier:
-            yield last.T_map_view @ np.linalg.inv(earlier[-1].T_map_view) @ last.T_map_view, last
+        yield feature_guess(new, last)
         estimate = estimate or self._predict(sighting)
         step = np.linalg.inv(estimate.T_first_camera[-2]) @ estimate.T_first_camera[-1]
         step[:3, 3] *= np.nanmedian(last.depth()) / np.median(estimate.depth[-2])
         yield last.T_map_view @ step, last
         for keyframe in earlier[::3]:
-            yield keyframe.T_map_view, keyframe
-
-    def _locate(
-        self, keyframe: Keyframe, T_map_view: np.ndarray, last: Keyframe
-    ) -> Keyframe | None:
-        """A copy, moved from that guess until it agrees with `last`; None if it never does."""
-        new, old = copy(keyframe), copy(last)
-        new.T_map_view = T_map_view
-        if keyframe.T_base_view is not None and self.metric and likeness(old, new)[0] < MIN_OVERLAP:
-            return new  # Nothing can be compared, and the arm knows where it is.
-        free = [old, new] if self.on_arm and not self.metric else [new]
-        for levels in (3, 2):
-            adjust([matched_link(old, new, levels, True)], free, 4)
-        overlap, correlation = likeness(old, new)
-        if self.measured:
-            on_surface = np.mean(abs(surface_misses(surface_link(old, new))) < 2) if overlap else 0
-            agrees = correlation > MIN_MEASURED_CORRELATION and on_surface > MIN_ON_SURFACE
-        else:
-            agrees = correlation > MIN_CORRELATION
-        if not agrees or overlap < MIN_OVERLAP:
-            return None
-        last.bend = old.bend
-        return new
+            yield feature_guess(new, keyframe)
 
     def _link(self, new: Keyframe, earlier: list[Keyframe]) -> None:
         for age in (age for age in LINKED_AGES if age <= len(earlier)):
@@ -187,33 +165,30 @@ class Part:
             self.metric = bool(baseline_m > max(MIN_BASELINE_M, MIN_BASELINE_SHARE * depth_m))
 
     def _sweep(self, keyframes: list[Keyframe]) -> None:
+        for keyframe in keyframes if len(self._window) > 1 and not self.measured else ():
+            keyframe.surface = swept(keyframe, self._nearest(keyframe)[:SWEPT_VIEWS])
+
+    def _trusted(self, keyframe: Keyframe) -> Surface:
+        return keyframe.surface if self.measured else trusted(keyframe, self._nearest(keyframe)[:2])
+
+    def _nearest(self, keyframe: Keyframe) -> list[Keyframe]:
+        """The window's other keyframes, by how near they are to it in time."""
         window = list(self._window)
-        for keyframe in keyframes if len(window) > 1 and not self.measured else ():
-            here = window.index(keyframe)
-            near = sorted(window, key=lambda other: abs(window.index(other) - here))
-            keyframe.surface = swept(keyframe, near[1 : 1 + SWEPT_VIEWS])
+        return sorted(window, key=lambda other: abs(window.index(other) - window.index(keyframe)))[
+            1:
+        ]
 
     def _retire(self) -> None:
         """The oldest keyframe joins the map, and stays in its links to hold the window in place."""
         oldest = next(iter(self._window))
-        sighting = self._window.pop(oldest)
+        sighting = self._window[oldest]
         self._stops.append(_stop(oldest, sighting))
         if self.metric or not self.on_arm:
-            self._map = self._map.fused(_trusted(oldest), sighting.colors, oldest.T_map_view)
+            self._map = self._map.fused(self._trusted(oldest), sighting.colors, oldest.T_map_view)
+        del self._window[oldest]
         self._links = [k for k in self._links if k.host in self._window or k.target in self._window]
 
 
 def _stop(keyframe: Keyframe, sighting: Sighting) -> Stop:
     view = sighting.view
     return Stop(view.name, view.time_ns, keyframe.T_map_view @ T_camera_scope(view.roll_rad).T)
-
-
-def _trusted(keyframe: Keyframe) -> Surface:
-    """A predicted depth without doubtful pixels, or the skirts that join an edge's two sides."""
-    surface = keyframe.surface
-    if keyframe.bend is None:
-        return surface
-    depth = keyframe.depth()
-    steps = cv2.morphologyEx(np.log(depth), cv2.MORPH_GRADIENT, np.ones((3, 3)))
-    depth[~((surface.stddev_share < MAX_PREDICTED_STDDEV) & (steps < MAX_STEP_SHARE))] = np.nan
-    return Surface(surface.camera, depth, REFINED_STDDEV_SHARE * surface.stddev_share)

@@ -22,7 +22,6 @@ SEQUENCE_MOTION_SHARE, PHOTO_MOTION_SHARE = 0.025, 0.004
 REFRESH_NS = 2 * 10**9
 """The stripes can tell that tissue has moved when the image hardly does."""
 NEW_PART_KEYFRAMES = 3
-STRAY = "it does not connect with the frames before it"
 MIN_FIELD_SHARE, MIN_LEVEL = 0.1, 6
 
 
@@ -32,8 +31,6 @@ class Outcome:
 
     keyframe: bool = False
     """The current part has changed."""
-    stray: bool = False
-    """It was chosen, but does not connect with the current part."""
     ended: Part | None = None
     """The part that has just given way to a new one."""
 
@@ -61,7 +58,7 @@ class Reconstructor:
         self._passed: View | None = None
 
     def add(self, view: View) -> Outcome:
-        """Raises `Unusable` for a view that shows nothing to reconstruct."""
+        """Raises `Unusable` for a view with nothing to reconstruct, and for a stray."""
         if view.field.mean() < MIN_FIELD_SHARE or np.mean(view.small[view.field]) < MIN_LEVEL:
             raise Unusable("the frame is dark, or the tracker has no lock on the scope")
         newest = self._strays or self.part
@@ -103,7 +100,8 @@ class Reconstructor:
             if not (self._strays and self._strays.add(sighting)):
                 self._strays = Part(sighting, self._camera)
             if len(self._strays) < NEW_PART_KEYFRAMES:
-                return Outcome(stray=True)
+                at = ", at the arm's pose" if view.T_base_view is not None else ""
+                raise Unusable(f"it does not connect with the frames before it{at}")
             ended, self.part, self._strays = self.part, self._strays, None
             return Outcome(keyframe=True, ended=ended)
         self._strays = None

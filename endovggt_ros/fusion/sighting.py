@@ -44,6 +44,8 @@ def sight(view: View, predictor: Predictor, estimator: DepthEstimator | None) ->
                 Surface(frame.camera, depth_m, frame.stddev_m / depth_m),
                 field & known,
             )
+            if wave is None and (expected := estimator.judge.expected_wave):
+                wave = expected * len(view.grey) / SIZE_PX
         elif wave is not None:
             near = "the tissue is too near" if frame.too_near else "too little of it gives depth"
             raise Unusable(frame.problem or near)

@@ -3,7 +3,8 @@
 import cv2
 import numpy as np
 
-from endovggt_ros.fusion.keyframe import SIZE_PX, Keyframe, Surface, masked_blur
+from endovggt_ros.fusion.keyframe import SIZE_PX, Keyframe, Surface, masked_blur, project
+from ssle_common.poses import apply
 
 STRIDE = 2
 OFFSETS = (0.45 * np.sinh(1.6 * np.linspace(-1, 1, 25)) / np.sinh(1.6)).astype(np.float32)
@@ -13,6 +14,10 @@ MAX_DIFFERENCE = 40
 """In texture levels. It keeps a hidden point from outweighing its other views."""
 WINDOWS = (5, 13)
 TEMPERATURE, PRIOR_STDDEV = 0.8, 0.07
+CONFIRMED_SHARE, MAX_STEP_SHARE, MAX_STDDEV_SHARE = 0.02, 0.08, 0.25
+"""Of the depth."""
+REFINED_SHARE = 0.3
+"""Of the network's own error, once geometry has corrected it."""
 
 
 def swept(host: Keyframe, others: list[Keyframe]) -> Surface:
@@ -37,6 +42,25 @@ def swept(host: Keyframe, others: list[Keyframe]) -> Surface:
     return Surface(
         host.surface.camera, host.surface.depth * np.exp(change), host.surface.stddev_share
     )
+
+
+def trusted(host: Keyframe, others: list[Keyframe]) -> Surface:
+    """The pixels of a predicted depth that another view bears out, if there is one.
+
+    The skirts that join an edge's two sides go too.
+    """
+    points, surface = host.points(), host.surface
+    depth = points[..., 2]
+    steps = cv2.morphologyEx(np.log(depth), cv2.MORPH_GRADIENT, np.ones((3, 3)))
+    confirmed = np.full(depth.shape, not others)
+    for other in others:
+        moved = apply(np.linalg.inv(other.T_map_view) @ host.T_map_view, points)
+        x, y = cv2.split(project(moved, other.surface.camera))
+        seen = cv2.remap(other.depth(), x, y, cv2.INTER_NEAREST)
+        confirmed |= abs(seen - moved[..., 2]) < CONFIRMED_SHARE * seen
+    sure = confirmed & (steps < MAX_STEP_SHARE) & (surface.stddev_share < MAX_STDDEV_SHARE)
+    kept = np.where(sure, depth, np.float32(np.nan))
+    return Surface(surface.camera, kept, REFINED_SHARE * surface.stddev_share)
 
 
 def _differences(host: Keyframe, other: Keyframe, inverse_depth: np.ndarray) -> np.ndarray:

@@ -101,7 +101,7 @@ class Surfels:
         """Which points, their pixels and their depths."""
         points = apply(np.linalg.inv(T_map_view), self.points)
         pixels = project(points, camera)
-        inside = (pixels >= 0) & (pixels <= SIZE_PX - 1)
+        inside = (pixels > -0.5) & (pixels < SIZE_PX - 0.5)
         seen = np.flatnonzero(inside[:, 0] & inside[:, 1])
         return seen, pixels[seen], points[seen, 2]
 

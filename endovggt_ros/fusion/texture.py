@@ -8,6 +8,8 @@ from ssle_ros.depth.stripes import find_stripes
 
 MIN_STRIPES = 12
 """Across the image. Fewer are folds."""
+MIN_STRIPE_AMPLITUDE = 0.1
+"""Simulated stripes have 0.15 or more. One simulated white-light frame in 600 exceeds it."""
 STRIPE_WEDGE_RAD, STRIPE_LOWEST_SHARE = 0.5, 0.55
 """Stripes bend by up to this angle, and their frequency falls to this share toward the rim."""
 DARK_LEVEL, GLARE_LEVEL = 8.0, 250
@@ -18,8 +20,24 @@ FAINTEST_CONTRAST = 0.02
 
 def stripe_wave(grey: np.ndarray) -> complex | None:
     """In cycles a pixel, if a `SIZE_PX` image shows a projector's stripes."""
-    wave = find_stripes(grey[SIZE_PX // 4 : -SIZE_PX // 4, SIZE_PX // 4 : -SIZE_PX // 4])
-    return wave if wave is not None and abs(wave) * SIZE_PX >= MIN_STRIPES else None
+    middle = grey[SIZE_PX // 4 : -SIZE_PX // 4, SIZE_PX // 4 : -SIZE_PX // 4]
+    wave = find_stripes(middle)
+    if wave is None or abs(wave) * SIZE_PX < MIN_STRIPES:
+        return None
+    return wave if _usual_amplitude(middle, wave) > MIN_STRIPE_AMPLITUDE else None
+
+
+def _usual_amplitude(grey: np.ndarray, wave: complex) -> float:
+    """In log levels. One straight edge also peaks in the spectrum, but it is not everywhere."""
+    y, x = np.indices(grey.shape)
+    period = (round(1 / abs(wave)),) * 2
+    levels = np.log(grey + DARK_LEVEL)
+    shifted = (levels - cv2.blur(levels, period)) * np.exp(
+        -2j * np.pi * (wave.real * x + wave.imag * y)
+    )
+    return 2 * float(
+        np.percentile(np.hypot(*(cv2.blur(p, period) for p in (shifted.real, shifted.imag))), 35)
+    )
 
 
 def without_stripes(grey: np.ndarray, field: np.ndarray, wave: complex) -> np.ndarray:

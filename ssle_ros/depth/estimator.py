@@ -74,11 +74,11 @@ class DepthEstimator:
         model = model or resource("models/depth.onnx")
         carrier = Carrier(rig)
         self.backend: Backend = OnnxRuntimeBackend(model, carrier, threads)
-        self._judge = Judge(carrier)
+        self.judge = Judge(carrier)
 
     def reset(self) -> None:
         """Forget earlier frames, when the next is unrelated."""
-        self._judge.reset()
+        self.judge.reset()
 
     def estimate(self, rectified: np.ndarray) -> DepthFrame:
         """`rectified` is the uint8 `(512, 512)` image of `Rectifier.rectify`."""
@@ -91,6 +91,6 @@ class DepthEstimator:
         if not cv2.countNonZero(rectified):
             return DepthFrame.blind(self.camera, "the tracker has no lock on the scope")
         depth_m, stddev_m = self.backend.run(rectified)
-        depth_m, problem = self._judge.review(rectified, depth_m)
+        depth_m, problem = self.judge.review(rectified, depth_m)
         stddev_m[np.isnan(depth_m)] = np.nan
         return DepthFrame(self.camera, depth_m, stddev_m, problem)

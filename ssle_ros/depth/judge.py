@@ -78,7 +78,7 @@ class Judge:
         return f"no stripes can be decoded: if the projector is on, {cause}"
 
     def _other_stripes(self, wave: complex | None) -> str | None:
-        if wave is None or (expected := self._expected_wave) is None:
+        if wave is None or (expected := self.expected_wave) is None:
             return None
         ratio, turn_deg = difference(wave, expected)
         if max(ratio, 1 / ratio) < MAX_PERIOD_RATIO and abs(turn_deg) < MAX_TURN_DEG:
@@ -87,7 +87,8 @@ class Judge:
         return f"{MISFIT}: they have another {what}"
 
     @cached_property
-    def _expected_wave(self) -> complex | None:
+    def expected_wave(self) -> complex | None:
+        """Of the rig's stripes in the middle of a rectified frame, in cycles a pixel."""
         carrier, rig = self._carrier, self._carrier.rig
         rays = Pinhole.covering(rig.lens, RECTIFIED_SIZE_PX).lens_rays()
         across = geometry.stripe_coordinate(rig, carrier.mask_at(rays, carrier.depth_m)[1])
