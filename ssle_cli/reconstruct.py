@@ -85,7 +85,7 @@ def _described(result: Reconstruction, optics: Optics | None) -> str:
     else:
         lacking = "stripe depth and no arm poses" if optics else "rig file"
         scale = f"UNSCALED: the scale is unknown, since there is no {lacking}"
-    return f"{len(result.points)} points from {frames}; {scale}"
+    return f"{len(result.points)} points from {frames}, in the optical frame of {first}; {scale}"
 
 
 def _listed(names: list[str]) -> str:

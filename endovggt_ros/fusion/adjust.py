@@ -17,7 +17,8 @@ ARM_STDDEV = np.repeat((0.0003, np.radians(0.2)), 3)
 """In metres and radians: what a hand-eye calibration leaves."""
 BEND_SLOPE, BEND_CURVE = 0.06, 0.03
 """The usual first and second difference between knots, in the error of a predicted log depth."""
-MIN_STDDEV_SHARE = 0.002
+MIN_STDDEV_SHARE, MIN_SHARED_STDDEV_SHARE = 0.002, 0.01
+"""Of a depth: for one point, and for each of many, since a frame's errors do not average out."""
 CAUCHY_STDDEVS = 1.5
 STEP_STDDEV = (0.1, 0.1, 0.3)
 """Damps each step, where nothing else does: a shift in depths, a turn in radians, and a bend."""
@@ -71,7 +72,7 @@ def adjust(links: list[Link], free: list[Keyframe], steps: int, hold_first: bool
 
 def surface_misses(link: Link) -> np.ndarray:
     """How far those of the host's points that the target sees lie off its surface."""
-    return _on_surface(link, _placed(link)[-1]).misses
+    return _on_surface(link, _placed(link)[-1], MIN_STDDEV_SHARE).misses
 
 
 def _placed(link: Link) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -93,7 +94,9 @@ def _knot_shares(pixels: np.ndarray) -> np.ndarray:
 
 def _add_link(link: Link, places: dict[Keyframe, slice], H: np.ndarray, g: np.ndarray) -> None:
     shares, T, points, moved = _placed(link)
-    kinds = [_on_matches(link, moved), *([_on_surface(link, moved)] if link.same_surface else [])]
+    kinds = [_on_matches(link, moved)]
+    if link.same_surface:
+        kinds.append(_on_surface(link, moved, MIN_SHARED_STDDEV_SHARE))
     for rows in kinds:
         if not len(rows.points):
             continue
@@ -132,7 +135,7 @@ def _on_matches(link: Link, moved: np.ndarray) -> _Rows:
     return _Rows(chosen.repeat(2), misses.ravel(), gradients.reshape(-1, 3))
 
 
-def _on_surface(link: Link, moved: np.ndarray) -> _Rows:
+def _on_surface(link: Link, moved: np.ndarray, min_share: float) -> _Rows:
     """From the point to the plane that the target sees along the same ray."""
     target, (x, y) = link.target.surface, link.pixels.T
     if not len(moved):
@@ -141,7 +144,7 @@ def _on_surface(link: Link, moved: np.ndarray) -> _Rows:
     normals, depth, share = (
         sample(m, pixels) for m in (target.normals, target.depth, target.stddev_share)
     )
-    share = np.hypot(share, link.host.surface.stddev_share[y, x]).clip(MIN_STDDEV_SHARE)
+    share = np.hypot(share, link.host.surface.stddev_share[y, x]).clip(min_share)
     chosen = np.flatnonzero(np.isfinite(normals[:, 0] + depth + share))
     points, depth = moved[chosen], depth[chosen]
     if (bend := link.target.bend) is not None:

@@ -71,8 +71,9 @@ class Keyframe:
 class Texture:
     """What of an image is fixed to the tissue."""
 
-    levels: np.ndarray
-    """uint8, about 128."""
+    coarse: np.ndarray
+    """uint8, about 128. It matches from far off, but shading and highlights bias it."""
+    fine: np.ndarray
     usable: np.ndarray
     """bool."""
 

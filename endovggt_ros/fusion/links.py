@@ -41,41 +41,49 @@ def surface_link(host: Keyframe, target: Keyframe) -> Link:
 
 
 def matched_link(host: Keyframe, target: Keyframe, levels: int, same_surface: bool) -> Link:
-    """The target is first warped onto the host, so that Lucas-Kanade finds only what is left."""
-    assert host.texture
+    """The target is first warped onto the host, so that Lucas-Kanade finds only what is left.
+
+    With one pyramid level it matches the fine textures, and with more the coarse ones.
+    """
+    assert host.texture and target.texture
+    own, other = (
+        each.fine if levels == 1 else each.coarse for each in (host.texture, target.texture)
+    )
     link = surface_link(host, target)
-    warp, warped, shared = _warped(host, target)
+    warp, warped, shared = _warped(host, target, other)
     clear = cv2.blur(shared.astype(np.float32), (WINDOW_PX,) * 2) > 0.85
     chosen = np.flatnonzero(clear[link.pixels[:, 1], link.pixels[:, 0]])
     if len(chosen):
         starts = link.pixels[chosen].astype(np.float32)
         ends, found, errors = cv2.calcOpticalFlowPyrLK(
-            host.texture.levels, warped, starts, None, winSize=(WINDOW_PX,) * 2, maxLevel=levels
+            own, warped, starts, None, winSize=(WINDOW_PX,) * 2, maxLevel=levels
         )
         seen_px = sample(warp, ends)
         good = (found[:, 0] > 0) & (abs(seen_px - SIZE_PX / 2).max(1) < SIZE_PX / 2)
         chosen = chosen[good]
         link.seen_px[chosen] = seen_px[good]
-        link.weights[chosen] = _weights(host.texture.levels, starts[good], errors[good, 0])
+        link.weights[chosen] = _weights(own, starts[good], errors[good, 0])
     return Link(host, target, link.pixels, link.seen_px, link.weights, same_surface)
 
 
 def likeness(host: Keyframe, target: Keyframe) -> tuple[float, float]:
     """The share of the host that the target sees, and their textures' correlation there."""
-    assert host.texture
-    _, warped, shared = _warped(host, target)
-    a, b = (levels[shared] - np.float32(128) for levels in (host.texture.levels, warped))
+    assert host.texture and target.texture
+    _, warped, shared = _warped(host, target, target.texture.coarse)
+    a, b = (levels[shared] - np.float32(128) for levels in (host.texture.coarse, warped))
     overlap = len(a) / max(1, int(host.texture.usable.sum()))
     return overlap, float(a @ b / (np.sqrt((a @ a) * (b @ b)) + 1e-6))
 
 
-def _warped(host: Keyframe, target: Keyframe) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _warped(
+    host: Keyframe, target: Keyframe, levels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each host pixel's place in the target, the texture there, and where both are usable."""
     assert host.texture and target.texture
     T_target_host = np.linalg.inv(target.T_map_view) @ host.T_map_view
     warp = project(apply(T_target_host, host.points()), target.surface.camera)
     x, y = cv2.split(warp)
-    warped = cv2.remap(target.texture.levels, x, y, cv2.INTER_LINEAR, borderValue=(128,))
+    warped = cv2.remap(levels, x, y, cv2.INTER_LINEAR, borderValue=(128,))
     usable = cv2.remap(target.texture.usable.view(np.uint8), x, y, cv2.INTER_NEAREST)
     return warp, warped, host.texture.usable & (usable > 0)
 

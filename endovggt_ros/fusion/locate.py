@@ -57,7 +57,7 @@ def feature_guess(new: Keyframe, earlier: Keyframe) -> Guess:
     assert new.texture and earlier.texture
     sift = cv2.SIFT.create(500, contrastThreshold=0.02)
     (old_points, old_codes), (new_points, new_codes) = (
-        sift.detectAndCompute(each.levels, each.usable.view(np.uint8))
+        sift.detectAndCompute(each.coarse, each.usable.view(np.uint8))
         for each in (earlier.texture, new.texture)
     )
     if min(len(old_points), len(new_points)) < MIN_FEATURES:

@@ -20,7 +20,7 @@ from ssle_common.geometry import Pinhole
 
 WINDOW = 8
 LINKED_AGES = (1, 2, 4, 7)
-SWEPT_AGE, SWEPT_VIEWS, POLISHES = 2, 5, 2
+SWEPT_AGE, SWEPT_VIEWS, POLISHES = 2, 6, 3
 """A keyframe's depth is swept once it has views on both sides."""
 USUAL_DEPTH_M = 0.08
 ARM_PROOF_KEYFRAMES = 3

@@ -55,7 +55,7 @@ def sight(view: View, predictor: Predictor, estimator: DepthEstimator | None) ->
         grey = without_stripes(grey, view.field, wave)
         colors = cv2.cvtColor(cv2.convertScaleAbs(grey), cv2.COLOR_GRAY2RGB)
     inside = cv2.resize(view.field.view(np.uint8), image.shape[:2], interpolation=cv2.INTER_NEAREST)
-    texture = texture_of(grey, field)
+    texture = texture_of(grey, field, wave is not None)
     return Sighting(
         view, predictor, measured, texture, colors, image.clip(min=1) * inside[..., None]
     )

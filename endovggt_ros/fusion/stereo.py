@@ -13,7 +13,7 @@ CHECKED, RIM_PX = slice(4, None, 8), 9
 MAX_DIFFERENCE = 40
 """In texture levels. It keeps a hidden point from outweighing its other views."""
 WINDOWS = (5, 13)
-TEMPERATURE, PRIOR_STDDEV = 0.8, 0.07
+USUAL_DIFFERENCE, PRIOR_STDDEV = 13, 0.07
 CONFIRMED_SHARE, MAX_STEP_SHARE, MAX_STDDEV_SHARE = 0.02, 0.08, 0.25
 """Of the depth."""
 REFINED_SHARE = 0.3
@@ -33,7 +33,9 @@ def swept(host: Keyframe, others: list[Keyframe]) -> Surface:
         np.mean([_differences(host, other, inverse) for other in others], 0, np.float32) * usable
     )
     costs = np.ascontiguousarray(costs.transpose(1, 2, 0))
-    costs = sum(cv2.blur(costs, (side, side)) for side in WINDOWS) / (len(WINDOWS) * TEMPERATURE)
+    costs = np.mean([cv2.blur(costs, (side, side)) for side in WINDOWS], 0)
+    # Where even the best offset matches badly, as on a moving highlight, the costs say little.
+    costs *= (USUAL_DIFFERENCE / (costs.min(-1, keepdims=True) + 2)) ** 2
     costs += (OFFSETS / PRIOR_STDDEV) ** 2 / 2
     chances = np.exp(np.maximum(costs.min(-1, keepdims=True) - costs, -30))
     chances /= chances.sum(-1, keepdims=True)
@@ -51,7 +53,7 @@ def trusted(host: Keyframe, others: list[Keyframe]) -> Surface:
     """
     points, surface = host.points(), host.surface
     depth = points[..., 2]
-    steps = cv2.morphologyEx(np.log(depth), cv2.MORPH_GRADIENT, np.ones((3, 3)))
+    steps = cv2.morphologyEx(np.log(depth), cv2.MORPH_GRADIENT, np.ones((5, 5)))
     confirmed = np.full(depth.shape, not others)
     for other in others:
         moved = apply(np.linalg.inv(other.T_map_view) @ host.T_map_view, points)
@@ -75,8 +77,8 @@ def _differences(host: Keyframe, other: Keyframe, inverse_depth: np.ndarray) -> 
         (turned[i] + P[i, 3] * inverse_depth).reshape(-1, turned.shape[-1]) for i in range(3)
     )
     z = np.maximum(z, 1e-3)
-    seen = cv2.remap(other.texture.levels, x / z, y / z, cv2.INTER_LINEAR)
-    own = np.tile(host.texture.levels[grid], (len(OFFSETS), 1))
+    seen = cv2.remap(other.texture.fine, x / z, y / z, cv2.INTER_LINEAR)
+    own = np.tile(host.texture.fine[grid], (len(OFFSETS), 1))
     differences = np.minimum(cv2.absdiff(seen, own), MAX_DIFFERENCE).reshape(inverse_depth.shape)
     # A view that loses the point at some offsets would favour the others.
     x, y, z = (

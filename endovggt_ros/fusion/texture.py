@@ -13,9 +13,9 @@ MIN_STRIPE_AMPLITUDE = 0.1
 STRIPE_WEDGE_RAD, STRIPE_LOWEST_SHARE = 0.5, 0.55
 """Stripes bend by up to this angle, and their frequency falls to this share toward the rim."""
 DARK_LEVEL, GLARE_LEVEL = 8.0, 250
-SHADING_PX, CONTRAST_PX = 7.0, 10.0
-FAINTEST_CONTRAST = 0.02
-"""Less is not raised to full range, since it is mostly noise."""
+COARSE, FINE = (7, 10, 0.02), (2, 2, 0.01)
+"""The blur that counts as shading and the reach of the local contrast, both in pixels, and the
+contrast below which there is mostly noise."""
 
 
 def stripe_wave(grey: np.ndarray) -> complex | None:
@@ -52,10 +52,16 @@ def without_stripes(grey: np.ndarray, field: np.ndarray, wave: complex) -> np.nd
     return (np.exp(shading + ripple) - DARK_LEVEL).clip(0, 255).astype(np.float32) * field
 
 
-def texture_of(grey: np.ndarray, field: np.ndarray) -> Texture:
+def texture_of(grey: np.ndarray, field: np.ndarray, had_stripes: bool) -> Texture:
     usable = field & (cv2.dilate(grey, np.ones((3, 3))) < GLARE_LEVEL)
     levels = np.log(grey.astype(np.float32) + DARK_LEVEL)
-    detail = masked_blur(levels, usable, 0) - masked_blur(levels, usable, SHADING_PX)
-    contrast = np.sqrt(masked_blur(detail**2, usable, CONTRAST_PX).clip(0) + FAINTEST_CONTRAST**2)
-    even = cv2.GaussianBlur(detail * usable / contrast, (3, 3), 0.7)
-    return Texture((128 + 40 * even).clip(0, 255).astype(np.uint8), usable)
+
+    def band(shading_px: int, contrast_px: int, faintest: float) -> np.ndarray:
+        detail = levels - masked_blur(levels, usable, shading_px)
+        contrast = np.sqrt(masked_blur(detail**2, usable, contrast_px).clip(0) + faintest**2)
+        even = cv2.GaussianBlur(detail * usable / contrast, (3, 3), 0.7)
+        return (128 + 40 * even).clip(0, 255).astype(np.uint8)
+
+    coarse = band(*COARSE)
+    # What is left of stripes is fine detail.
+    return Texture(coarse, coarse if had_stripes else band(*FINE), usable)
