@@ -1,4 +1,4 @@
-"""The reconstruction's figures in docs/figures.md: `python test/sweep_studies.py NAME [ARGUMENTS]`."""
+"""The reconstruction's figures: `python test/sweep_studies.py NAME [ARGUMENTS]`."""
 
 import json
 import os
@@ -78,7 +78,7 @@ def sinus():
 
 
 def window(count=32):
-    """Seconds for one new keyframe on a full window: the network alone, all of it, and the cloud."""
+    """Seconds for a new keyframe on a full window: the network alone, all of it, the cloud."""
     predictor = Predictor()
     for white in (True, False):
         views, reconstructor, rows = RectifiedViews(RIG), Reconstructor(predictor, RIG, False), []
@@ -105,7 +105,7 @@ def window(count=32):
 
 
 def long_bag(light="stripes", count=10_000, loop=200):
-    """Time and memory by tenths of a bag, in which the scope goes round one loop again and again."""
+    """Time and memory by tenths of a bag, in which the scope repeats one loop."""
     count, frames = int(count), sweep_frames(RIG, 8001, int(loop), light == "white", int(loop))
     with tempfile.TemporaryDirectory() as folder:
         with image_bag_writer(Path(folder) / "bag", "mcap") as write:
@@ -121,11 +121,8 @@ def long_bag(light="stripes", count=10_000, loop=200):
                 yield frame
                 if n % (count // 10) == 0:
                     each_ms = 1e4 * (time.perf_counter() - start_s) / count
-                    print(
-                        n,
-                        f"{each_ms:.1f} ms a frame, {psutil.Process().memory_info().rss / 1e9:.2f} GB",
-                        flush=True,
-                    )
+                    memory_gb = psutil.Process().memory_info().rss / 1e9
+                    print(n, f"{each_ms:.1f} ms a frame, {memory_gb:.2f} GB", flush=True)
                     start_s = time.perf_counter()
 
         for result in reconstruct(replace(source, frames=watched), predictor, RIG):

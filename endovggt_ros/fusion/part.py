@@ -84,7 +84,7 @@ class Part:
             mapped = self._map.seen_from(placed.surface.camera, placed.T_map_view)
             self._links.append(surface_link(placed, Keyframe(mapped, placed.T_map_view)))
         self._window[placed] = sighting
-        self._adjust(2)
+        self._adjust(1 if len(self._window) == WINDOW else 2)
         self._sweep(list(self._window)[-SWEPT_AGE - 1 : -SWEPT_AGE])
         return True
 
@@ -112,7 +112,7 @@ class Part:
 
     def _predict(self, sighting: Sighting) -> Estimate:
         frames = [*self._window.values(), sighting][-WINDOW:]
-        return sighting.predictor.predict([each.encoded for each in frames])
+        return sighting.predictor.predict([each.encoded for each in frames], newest=True)
 
     def _keyframe(self, sighting: Sighting, depth: float) -> tuple[Keyframe, Estimate | None]:
         """With the stripes' depth, or else the network's, scaled to this median."""
@@ -143,7 +143,7 @@ class Part:
         yield feature_guess(new, last)
         estimate = estimate or self._predict(sighting)
         step = np.linalg.inv(estimate.T_first_camera[-2]) @ estimate.T_first_camera[-1]
-        step[:3, 3] *= np.nanmedian(last.depth()) / np.median(estimate.depth[-2])
+        step[:3, 3] *= np.nanmedian(new.depth()) / np.median(estimate.depth[-1])
         yield last.T_map_view @ step, last
         for keyframe in earlier[::3]:
             yield feature_guess(new, keyframe)

@@ -17,7 +17,7 @@ from ssle_common.geometry import Pinhole
 from ssle_common.rig import Optics, Rig
 from ssle_ros.depth.estimator import DepthEstimator
 
-SEQUENCE_MOTION_SHARE, PHOTO_MOTION_SHARE = 0.025, 0.004
+SEQUENCE_MOTION_SHARE, PHOTO_MOTION_SHARE = 0.035, 0.004
 """Between keyframes, as a share of the image's width. Image files are already a choice."""
 REFRESH_NS = 2 * 10**9
 """The stripes can tell that tissue has moved when the image hardly does."""

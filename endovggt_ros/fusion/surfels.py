@@ -30,9 +30,9 @@ class Surfels:
     def fused(self, surface: Surface, colors: np.ndarray, T_map_view: np.ndarray) -> "Surfels":
         """With one more view, whose `colors` are `(SIZE_PX, SIZE_PX, 3)`."""
         seen, pixels, z = self._in_view(surface.camera, T_map_view)
-        cells = pixels.round().astype(np.int32) @ np.array((1, SIZE_PX), np.int32)
-        stddev = surface.stddev_share * surface.depth
-        depth, new_weight = _depth_at(surface.depth, pixels, cells), stddev.ravel()[cells] ** -2
+        cells = _cells(pixels)
+        view_weights = 1 / (surface.stddev_share * surface.depth) ** 2
+        depth, new_weight = _depth_at(surface.depth, pixels, cells), view_weights.ravel()[cells]
         slack = np.maximum(
             SAME_STDDEVS * np.sqrt(1 / new_weight + 1 / self.weights[seen]), MIN_SAME_SHARE * z
         )
@@ -49,7 +49,7 @@ class Surfels:
         keep[seen[moved & (depth > 0)]] = False
 
         points, shades, weights, ages = (
-            self.points.copy(),
+            self.points,
             self.colors.copy(),
             self.weights.copy(),
             self.ages + 1,
@@ -60,9 +60,14 @@ class Surfels:
             T_map_view[:3, 3].astype(np.float32),
         )
         pull = new_weight / (new_weight + weights[index])
-        points[index] += (points[index] - origin) * (pull * (depth[same] / z[same] - 1))[:, None]
-        old = shades[index].astype(np.float32)
-        shades[index] = old + pull[:, None] * (colors.reshape(-1, 3)[cells[same]] - old) + 0.5
+        # Whole arrays are updated faster than chosen rows of them.
+        stretch = np.zeros((len(points), 1), np.float32)
+        stretch[index, 0] = pull * (depth[same] / z[same] - 1)
+        points = points + (points - origin) * stretch
+        old = shades.take(index, 0).astype(np.float32)
+        shades[index] = (
+            old + pull[:, None] * (colors.reshape(-1, 3).take(cells[same], 0) - old) + 0.5
+        )
         weights[index], ages[index] = (
             np.minimum(weights[index] + new_weight, MAX_VIEWS * new_weight),
             0,
@@ -74,16 +79,16 @@ class Surfels:
         fresh = (gapless == 0) & (surface.depth > 0)
         added = apply(T_map_view, surface.rays[fresh] * surface.depth[fresh, None])
         return Surfels(
-            np.concatenate((points[keep], added)),
-            np.concatenate((shades[keep], colors[fresh])),
-            np.concatenate((weights[keep], stddev[fresh] ** -2)),
+            np.concatenate((points.compress(keep, 0), added)),
+            np.concatenate((shades.compress(keep, 0), colors[fresh])),
+            np.concatenate((weights[keep], view_weights[fresh])),
             np.concatenate((ages[keep], np.zeros(len(added), np.int32))),
         )._bounded()
 
     def seen_from(self, camera: Pinhole, T_map_view: np.ndarray) -> Surface:
         """The nearest layer, smoothed over the gaps between its points."""
         seen, pixels, z = self._in_view(camera, T_map_view)
-        cells = pixels.round().astype(np.int32) @ np.array((1, SIZE_PX), np.int32)
+        cells = _cells(pixels)
         front = np.full((SIZE_PX, SIZE_PX), np.inf, np.float32)
         np.minimum.at(front.ravel(), cells, z)
         shown = z < cv2.erode(front, np.ones((3, 3))).ravel()[cells] * 1.03
@@ -103,13 +108,18 @@ class Surfels:
         pixels = project(points, camera)
         inside = (pixels > -0.5) & (pixels < SIZE_PX - 0.5)
         seen = np.flatnonzero(inside[:, 0] & inside[:, 1])
-        return seen, pixels[seen], points[seen, 2]
+        return seen, pixels.take(seen, 0), points[:, 2].take(seen)
 
     def _bounded(self) -> "Surfels":
         if len(self.points) <= MAX_POINTS:
             return self
         recent = np.sort(np.argpartition(self.ages, MAX_POINTS)[:MAX_POINTS])
         return Surfels(*(getattr(self, each.name)[recent] for each in fields(self)))
+
+
+def _cells(pixels: np.ndarray) -> np.ndarray:
+    x, y = pixels.round().astype(np.int32).T
+    return y * SIZE_PX + x
 
 
 def _depth_at(depth: np.ndarray, pixels: np.ndarray, cells: np.ndarray) -> np.ndarray:

@@ -36,18 +36,21 @@ class EndoVGGT(nn.Module):
         self.aggregator = Aggregator(config)
         self.depth_head, self.camera_head = DepthHead(config), CameraHead(config)
 
-    def forward(self, images: Tensor, features: Tensor) -> Prediction:
+    def forward(self, images: Tensor, features: Tensor, newest: bool = False) -> Prediction:
         """`images` are uint8 `(clips, frames, channels, image_px, image_px)`, 0 outside the field.
 
-        `features` are the backbone's, `(clips, frames, patches, backbone_width)`.
+        `features` are the backbone's, `(clips, frames, patches, backbone_width)`. With `newest`,
+        only the last frame of a single clip gets its depth.
         """
         patches, pixels = self.narrow(features.float()), None
         if self.config.reads_pixels:
             pixels = _brightness(images.flatten(0, 1))
             patches = patches + self.pixels(pixels).flatten(2).transpose(1, 2).view_as(patches)
         tapped, camera_tokens = self.aggregator(patches)
+        if newest:
+            tapped, pixels = [each[-1:] for each in tapped], None if pixels is None else pixels[-1:]
         depth, confidence = (
-            m.unflatten(0, images.shape[:2]) for m in self.depth_head(tapped, pixels)
+            m.unflatten(0, (len(images), -1)) for m in self.depth_head(tapped, pixels)
         )
         return Prediction(depth, confidence, self.camera_head(camera_tokens))
 

@@ -40,10 +40,12 @@ class Predictor:
         return pixels, self._backbone(pixels[None])[0]
 
     @torch.inference_mode()
-    def predict(self, frames: list[Encoded]) -> Estimate:
+    def predict(self, frames: list[Encoded], newest: bool = False) -> Estimate:
+        """With `newest`, only the last frame gets its depth."""
         # It has never seen a frame alone, but it has seen a camera that hardly moves.
         given = frames * 2 if len(frames) == 1 else frames
-        output = self._network(*(torch.stack(part)[None] for part in zip(*given, strict=True)))
+        images, features = (torch.stack(part)[None] for part in zip(*given, strict=True))
+        output = self._network(images, features, newest)
         depth, stddev, codes = (
             each[0, : len(frames)].cpu().numpy()
             for each in (output.depth, expected_error(output.confidence), output.cameras[-1])
