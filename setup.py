@@ -28,7 +28,7 @@ CHECKS = [
 
 setup(
     name=NAME,
-    version="0.3.0",
+    version="0.4.0",
     description="Metric depth from a laparoscope with a passive stripe projector, for ROS 2",
     license="Apache-2.0",
     python_requires=">=3.11",
