@@ -107,8 +107,8 @@ class ReconstructionNode(SsleNode):
                 "keyframes": str(len(part)),
                 "scale": part.scale_source or "unknown",
             }
-        if reconstructor.part and not reconstructor.part.scale_source:
-            self.health.warn("the scale is unknown, so the cloud is on endovggt/points_unscaled")
+        if notice := reconstructor.part and reconstructor.part.notice:
+            self.health.warn(notice)
         return "the view does not connect with the map" if reconstructor.lost else None
 
     def _view(self, image: np.ndarray, message: Image, stamp_ns: int) -> View:

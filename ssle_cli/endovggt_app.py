@@ -80,6 +80,8 @@ def reconstruct(
         raise InputError(f"{output}: the cloud must be a file whose name ends in .ply")
     if (poses or base_frame) and not rig:
         raise InputError("poses can fix the scale only with a calibration: give --rig FILE")
+    if depth_model and not rig:
+        raise InputError("--depth-model needs a calibration: give --rig FILE")
     source = open_input(input_path, topic, angle_topic, angle_joint)
     from ssle_common.arm import arm_of
     from ssle_common.rig import load_optics
@@ -87,8 +89,9 @@ def reconstruct(
     optics = load_optics(rig) if rig else None
     arm = arm_of(source, optics.lens, poses, base_frame) if optics else None
     from endovggt_ros.model.predictor import Predictor
-    from ssle_cli.reconstruct import write_reconstruction
+    from ssle_cli.reconstruct import check_output, write_reconstruction
 
+    check_output(output, source, [poses] if poses else [])
     predictor = Predictor(model, backbone, torch_device(device))
     write_reconstruction(source, output, predictor, optics, arm, depth_model)
 

@@ -25,11 +25,13 @@ def arm_of(
     """Ask it about frames in their order. Raises `InputError`."""
     if poses:
         return _from_file(source, poses)
-    if source.transforms:
-        return _from_bag(source, lens, base_frame or names.BASE_FRAME)
+    if not source.transforms:
+        if base_frame:
+            raise InputError(f"{source.path}: a base frame was given, but this is not a rosbag")
+        return None
     if base_frame:
-        raise InputError(f"{source.path}: a base frame was given, but this is not a rosbag")
-    return None
+        _check_connected(source, base_frame)
+    return _from_bag(source, lens, base_frame or names.BASE_FRAME)
 
 
 def T_camera_scope(roll_rad: float) -> np.ndarray:
@@ -43,6 +45,14 @@ def _from_file(source: FrameSource, path: Path) -> Arm:
     stamped = source.transforms is not None
     if not stamped and source.count not in (None, len(rows)):
         raise InputError(f"{path}: has {len(rows)} poses for {source.count} frames")
+    if stamped:
+        first_ns, times_ns = next(source.frames()).stamp_ns or 0, [stamp for stamp, _ in rows]
+        early, late = min(times_ns), max(times_ns)
+        if not any(early <= (frame.stamp_ns or 0) <= late for frame in source.frames()):
+            raise InputError(
+                f"{path}: its times, {early / 1e9:.3f} to {late / 1e9:.3f} s, cover no frame "
+                f"of the bag, which starts at {first_ns / 1e9:.3f} s"
+            )
     for index, (stamp_ns, sample) in enumerate(sorted(rows) if stamped else rows):
         log.add(stamp_ns if stamped else index, sample)
 
@@ -51,6 +61,17 @@ def _from_file(source: FrameSource, path: Path) -> Arm:
         return None if T_base_camera is None else T_base_camera @ T_camera_scope(roll_rad)
 
     return arm
+
+
+def _check_connected(source: FrameSource, base_frame: str) -> None:
+    assert source.transforms
+    tree = TransformTree()
+    for topic in ("/tf_static", "/tf"):
+        for message in source.transforms(topic):
+            tree.add(message, topic == "/tf_static")
+            if any(tree.connects(base_frame, frame) for frame in OWN_FRAMES):
+                return
+    raise InputError(f"{source.path}: its /tf does not connect {base_frame} with the scope's links")
 
 
 def _from_bag(source: FrameSource, lens: Lens, base_frame: str) -> Arm:

@@ -26,6 +26,13 @@ def rotation_of(T: np.ndarray) -> Rotation:
     return Rotation.from_matrix(T[..., :3, :3])
 
 
+def rescaled(T: np.ndarray, scale: float) -> np.ndarray:
+    """The same pose in a world that is this many times as large."""
+    larger = T.copy()
+    larger[..., :3, 3] *= scale
+    return larger
+
+
 def apply(T_target_source: np.ndarray, points: np.ndarray) -> np.ndarray:
     """`(..., 3)` points of the source frame in the target frame, in their own precision."""
     T = T_target_source.astype(points.dtype)

@@ -64,6 +64,8 @@ def _cells(line: str) -> list[str]:
 
 
 def _check_headings(path: Path, line: str) -> None:
+    if line.rstrip().endswith("; unscaled"):
+        raise InputError(f"{path}: these poses are unscaled, not in metres")
     order = "".join(re.findall(r"(?<![a-z])t?(q?[xyzw])(?![a-z])", line.lower().replace("q_", "q")))
     if "qw" in order and len(order) == 11 and order != "xyzqxqyqzqw":
         raise InputError(f"{path}: its columns must be in the order `seconds x y z qx qy qz qw`")

@@ -13,9 +13,9 @@ import psutil
 from helpers import truth_of
 from sweeps import cloud_score, sweep_frames, true_poses
 
-from endovggt_ros.fusion.part import WINDOW
 from endovggt_ros.fusion.reconstructor import Reconstructor
 from endovggt_ros.fusion.views import RectifiedViews
+from endovggt_ros.fusion.window import WINDOW
 from endovggt_ros.model.predictor import Predictor
 from endovggt_ros.offline import reconstruct
 from endovggt_ros.training.scores import path_scores

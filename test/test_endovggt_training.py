@@ -158,8 +158,16 @@ def test_a_missing_or_damaged_file_is_named_before_training(clip, tmp_path):
     next((tmp_path / "depth").iterdir()).unlink()
     with pytest.raises(InputError, match="3 images, 2 depths"):
         recorded_clips(tmp_path, 2, 1)
-    (tmp_path / "poses_bounds.npy").write_text("text")
-    with pytest.raises(InputError, match="damaged"):
+    for content in ("text", ""):
+        (tmp_path / "poses_bounds.npy").write_text(content)
+        with pytest.raises(InputError, match="damaged"):
+            recorded_clips(tmp_path, 2, 1)
+    write_endonerf(tmp_path, clip)
+    save(tmp_path / "masks/frame-000000.mask.png", np.zeros((5, 5), np.uint8))
+    with pytest.raises(InputError, match=r"mask\.png: differs in size"):
+        recorded_clips(tmp_path, 2, 1)[0].load(SIZE)
+    np.save(tmp_path / "poses_bounds.npy", np.zeros((3, 17)))
+    with pytest.raises(InputError, match="focal length"):
         recorded_clips(tmp_path, 2, 1)
 
 

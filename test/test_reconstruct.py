@@ -13,15 +13,16 @@ from sweeps import cloud_score, sweep_frames, true_poses, write_arm_bag
 from endovggt_ros.fusion import surfels
 from endovggt_ros.fusion.chooser import Chooser
 from endovggt_ros.fusion.keyframe import SIZE_PX, Surface
+from endovggt_ros.fusion.part import ArmState
 from endovggt_ros.fusion.surfels import Surfels
 from endovggt_ros.fusion.texture import stripe_wave
 from endovggt_ros.fusion.views import View
 from endovggt_ros.offline import reconstruct
 from endovggt_ros.training.scores import path_scores
-from ssle_common.arm import arm_of
+from ssle_common.arm import T_camera_scope, arm_of
 from ssle_common.frames import Frame, FrameSource
 from ssle_common.geometry import Pinhole
-from ssle_common.poses import from_quaternion, from_vector
+from ssle_common.poses import from_quaternion, from_vector, rotation_of
 from ssle_common.sources import open_source
 from ssle_common.tum import read_tum, tum_text
 
@@ -154,7 +155,7 @@ def test_an_arm_that_stands_still_gives_no_scale(predictor, rig, white_sweep, tm
     write_arm_bag(tmp_path / "bag", images_of(white_sweep)[:1] * 3, [T_BASE_WORLD] * 3)
     source = open_source(tmp_path / "bag")
     (result,) = reconstruct(source, predictor, rig, arm_of(source, rig.lens, None, None))
-    assert result.in_base_frame and not result.metric and len(result.names) == 1
+    assert result.arm is ArmState.UNPROVED and not result.metric and len(result.names) == 1
 
 
 def test_a_pose_file_places_the_cloud_and_a_wrong_one_smears_nothing(
@@ -169,12 +170,27 @@ def test_a_pose_file_places_the_cloud_and_a_wrong_one_smears_nothing(
 
     (result,) = results(T_BASE_WORLD @ true_poses(stripe_sweep))
     assert cloud_score(result.points, stripe_sweep, T_target_world=T_BASE_WORLD)[0] < 0.3
-    for wrong in results(np.linalg.inv(T_BASE_WORLD @ true_poses(stripe_sweep))):
-        own = true_poses(stripe_sweep)[int(wrong.names[0][:6])]
-        assert (
-            cloud_score(wrong.in_first_camera().points, stripe_sweep, False, np.linalg.inv(own))[0]
-            < 0.6
-        )
+    (wrong,) = results(np.linalg.inv(T_BASE_WORLD @ true_poses(stripe_sweep)))
+    assert wrong.arm is ArmState.DISPUTED and not wrong.in_base_frame
+    assert cloud_score(wrong.in_first_camera().points, stripe_sweep)[0] < 0.35
+
+
+@pytest.mark.parametrize("slip", ["inverted", "wxyz", "frozen", "reversed"])
+def test_poses_that_the_images_do_not_bear_out_give_no_scale(predictor, rig, white_sweep, slip):
+    T = T_BASE_WORLD @ true_poses(white_sweep)
+    shuffled = [from_quaternion(p[:3, 3], np.roll(rotation_of(p).as_quat(), 1)) for p in T]
+    told = {
+        "inverted": np.linalg.inv(T),
+        "wxyz": shuffled,
+        "frozen": [T[0]] * 5,
+        "reversed": T[::-1],
+    }
+
+    def arm(index, _stamp_ns, roll_rad):
+        return told[slip][index] @ T_camera_scope(roll_rad)
+
+    (result,) = reconstruct(open_source(white_sweep), predictor, rig, arm)
+    assert result.arm is ArmState.DISPUTED and not result.metric and len(result.names) == 5
 
 
 def test_one_frame_and_a_still_camera_give_that_frames_cloud(predictor, rig, stripe_sweep):
@@ -219,18 +235,23 @@ def test_stripes_that_give_no_depth_are_not_guessed_at(predictor, stripe_sweep, 
     assert "do not fit the rig file" in said and not (tmp_path / "c.ply").exists()
 
 
-def test_without_the_hub_it_says_so_and_a_folder_can_stand_in(stripe_sweep, tmp_path, monkeypatch):
+def test_without_the_hub_it_says_so(stripe_sweep, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     said = ssle("reconstruct", stripe_sweep, "-o", tmp_path / "c.ply", status=1).stderr
     assert "cannot be fetched from the model hub" in said and "folder" in said
 
 
-def test_bad_usage_is_named(stripe_sweep, tmp_path):
+def test_bad_usage_is_named(stripe_sweep, bag, tmp_path):
     (poses := tmp_path / "p.txt").write_text("0 0 0 0 0 0 0 1")
     given = ("reconstruct", stripe_sweep, "-o", tmp_path / "c.ply", "--poses", poses)
     assert "only with a calibration" in ssle(*given, status=2).stderr
     assert "1 poses for 6 frames" in ssle(*given, "--rig", "reference", status=2).stderr
+    on_bag = ("reconstruct", bag, "--rig", "reference", "-o", tmp_path / "c.ply")
+    assert "cover no frame" in ssle(*on_bag, "--poses", poses, status=2).stderr
+    assert "does not connect bass" in ssle(*on_bag, "--base-frame", "bass", status=2).stderr
+    (own := tmp_path / "c_path.txt").write_text("0 0 0 0 0 0 0 1\n" * 6)
+    assert "is an input" in ssle(*given[:-1], own, "--rig", "reference", status=2).stderr
     assert ".ply" in ssle("reconstruct", stripe_sweep, "-o", tmp_path, status=2).stderr
 
 

@@ -87,6 +87,7 @@ def test_a_pose_file_reads_the_same_however_it_was_saved(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
+        (tum_text([(0, np.eye(4))], "unscaled"), "unscaled"),
         ("", "holds no line"),
         ("# t x y z qw qx qy qz\n" + CLEAN, "in the order"),
         (CLEAN + "1.7 0 0 0 0 0 1\n", "line 3"),

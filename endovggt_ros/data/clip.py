@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from ssle_common.geometry import Pinhole
-from ssle_common.poses import apply
+from ssle_common.poses import apply, rescaled
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,7 @@ class Clip:
         ]
         distances = np.linalg.norm(np.concatenate(points), axis=1)
         unit = distances.mean() if distances.size else 1.0
-        T[:, :3, 3] /= unit
-        return replace(self, depth=self.depth / unit, T_world_camera=T)
+        return replace(self, depth=self.depth / unit, T_world_camera=rescaled(T, 1 / unit))
 
     def depth_at(self, size_px: int) -> np.ndarray:
         """Sampled and not averaged, which would join an edge's two sides."""

@@ -44,7 +44,14 @@ def _recordings(folder: Path) -> list[Recording]:
                 return [read(folder)]
             except InputError:
                 raise
-            except (OSError, ValueError, LookupError, TypeError, zipfile.BadZipFile) as error:
+            except (
+                OSError,
+                ValueError,
+                LookupError,
+                EOFError,
+                TypeError,
+                zipfile.BadZipFile,
+            ) as error:
                 raise InputError(
                     f"{folder}: a file of this sequence is damaged: {error}"
                 ) from error
@@ -56,7 +63,11 @@ def _scared_keyframe(folder: Path) -> Recording:
     image, points = _rgb(folder / "Left_Image.png"), folder / "left_depth_map.tiff"
     camera = _scared_camera(folder, image)
     return Recording(
-        folder, np.eye(4)[None], lambda _: image, lambda _: _raw(points)[..., 0], *camera
+        folder,
+        np.eye(4)[None],
+        lambda _: image,
+        lambda _: np.atleast_3d(_raw(points))[..., 0],
+        *camera,
     )
 
 
@@ -87,7 +98,7 @@ def _scared_sequence(folder: Path) -> Recording:
         folder,
         np.linalg.inv(T_camera_world),
         image,
-        lambda index: _raw(points[index])[: len(first), :, 0],
+        lambda index: np.atleast_3d(_raw(points[index]))[: len(first), :, 0],
         *_scared_camera(folder, first),
     )
 
@@ -113,8 +124,10 @@ def _endonerf(folder: Path) -> Recording:
     height, width, focal = sizes[0]
 
     def depth(index: int) -> np.ndarray:
-        tool = read_image(masks[index]) > 127
-        return np.where(tool, 0, np.atleast_3d(_raw(depths[index]))[..., 0])
+        tool, given = read_image(masks[index]) > 127, np.atleast_3d(_raw(depths[index]))[..., 0]
+        if tool.shape != given.shape:
+            raise InputError(f"{masks[index]}: differs in size from {depths[index].name}")
+        return np.where(tool, 0, given)
 
     K = _K(focal, focal, (width - 1) / 2, (height - 1) / 2)
     return Recording(folder, T, lambda index: _rgb(files[index]), depth, K)
@@ -129,7 +142,7 @@ def _endoslam(folder: Path) -> Recording:
     if not files or not tables:
         raise InputError(f"{folder}: needs images in Frames, and a .csv or .xlsx table in Poses")
     rows, depths = _rows(tables[0]), _images(folder / "Pixelwise Depths")
-    if "imageframe" in rows[0]:
+    if rows and "imageframe" in rows[0]:
         poses = {int(float(row["imageframe"])): _pose(row, ARM_COLUMNS) for row in rows}
     else:
         flip = UNITY_TO_OPENCV

@@ -26,6 +26,17 @@ class Recording:
     distortion: np.ndarray = field(default_factory=lambda: np.zeros(5))
     one_unit: bool = True
 
+    def __post_init__(self) -> None:
+        numbers = (self.K, self.distortion, self.T_world_camera)
+        turns = np.linalg.det(self.T_world_camera[:, :3, :3])
+        if not (
+            all(np.isfinite(n).all() for n in numbers)
+            and self.K.diagonal().min() > 0
+            and len(turns)
+            and abs(turns - 1).max() < 0.1
+        ):
+            raise InputError(f"{self.folder}: its focal length or one of its poses is not valid")
+
     def clips(self, frames: int, step: int) -> list[ClipRef]:
         """One after another. In a recording too short for one clip, the last frame repeats."""
         count, span = len(self.T_world_camera), (frames - 1) * step

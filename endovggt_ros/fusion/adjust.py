@@ -13,8 +13,8 @@ from endovggt_ros.fusion.links import Link
 from ssle_common.poses import apply, from_vector, rotation_of
 
 POSE = 6
-ARM_STDDEV = np.repeat((0.0003, np.radians(0.2)), 3)
-"""In metres and radians: what a hand-eye calibration leaves."""
+ARM_STDDEV = np.repeat((0.0001, np.radians(0.05)), 3)
+"""In metres and radians, between nearby poses. Most of a hand-eye error is common to them."""
 BEND_SLOPE, BEND_CURVE = 0.06, 0.03
 """The usual first and second difference between knots, in the error of a predicted log depth."""
 MIN_STDDEV_SHARE, MIN_SHARED_STDDEV_SHARE = 0.002, 0.01

@@ -55,7 +55,7 @@ class Keyframe:
     bend: np.ndarray | None = None
     """`(KNOTS²,)`: what geometry adds to the log of a predicted depth. None if it is measured."""
     T_base_view: np.ndarray | None = None
-    """As the arm reports it."""
+    """As the arm reports it, once that is trusted and the map is in its frame."""
 
     def depth(self) -> np.ndarray:
         if self.bend is None:

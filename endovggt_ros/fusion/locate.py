@@ -1,7 +1,7 @@
 """Where a new keyframe lies against an earlier one, if they show the same tissue at all."""
 
 from collections.abc import Iterable
-from copy import copy
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -11,6 +11,7 @@ from endovggt_ros.fusion.keyframe import Keyframe, sample
 from endovggt_ros.fusion.links import likeness, matched_link, surface_link
 from ssle_common.poses import from_vector, rotation_of
 
+STEPS = 4
 MIN_OVERLAP = 0.25
 CLEAR_AGREEMENT, MIN_AGREEMENT = 0.7, 0.45
 """Unrelated scenes reach about 0.15, and a right pose on rigid tissue 0.8 or more."""
@@ -21,35 +22,23 @@ Guess = tuple[np.ndarray | None, Keyframe]
 """A pose, if one was found, and the keyframe to check it against."""
 
 
-def locate(keyframe: Keyframe, guesses: Iterable[Guess], unknown_scale: bool) -> Keyframe | None:
-    """A copy at the best pose that these guesses lead to; None if it agrees with none of them.
-
-    With `unknown_scale`, the arm's poses may rescale the earlier keyframe too.
-    """
+def locate(keyframe: Keyframe, guesses: Iterable[Guess]) -> Keyframe | None:
+    """A copy at the best pose that these guesses lead to; None if it agrees at none of them."""
     best, best_agreement = None, MIN_AGREEMENT
     for T_map_view, earlier in guesses:
         if T_map_view is None:
             continue
-        new, old, agreement = copy(keyframe), copy(earlier), 0.0
-        new.T_map_view = T_map_view
-        for attempt, levels in enumerate((3, 2, 2, 1)):
-            adjust(
-                [matched_link(old, new, levels, True)], [old, new] if unknown_scale else [new], 4
-            )
-            if (
-                attempt
-                and not MIN_CORRELATION < (agreement := _agreement(old, new)) < CLEAR_AGREEMENT
-            ):
+        new = replace(keyframe, T_map_view=T_map_view)
+        adjust([matched_link(earlier, new, 3, True)], [new], STEPS)
+        for levels in (2, 2, 1):
+            adjust([matched_link(earlier, new, levels, True)], [new], STEPS)
+            if not MIN_CORRELATION < (agreement := _agreement(earlier, new)) < CLEAR_AGREEMENT:
                 break
         if agreement > best_agreement:
-            best, best_agreement = (new, old, earlier), agreement
+            best, best_agreement = new, agreement
         if agreement >= CLEAR_AGREEMENT:
             break
-    if best is None:
-        return None
-    new, old, earlier = best
-    earlier.bend = old.bend
-    return new
+    return best
 
 
 def feature_guess(new: Keyframe, earlier: Keyframe) -> Guess:

@@ -4,11 +4,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from endovggt_ros.fusion.chooser import Chooser
 from endovggt_ros.fusion.keyframe import SIZE_PX
-from endovggt_ros.fusion.part import Part
+from endovggt_ros.fusion.part import ArmState, Part
 from endovggt_ros.fusion.result import Reconstruction
 from endovggt_ros.fusion.sighting import sight
 from endovggt_ros.fusion.views import Unusable, View
@@ -59,14 +57,18 @@ class Reconstructor:
 
     def add(self, view: View) -> Outcome:
         """Raises `Unusable` for a view with nothing to reconstruct, and for a stray."""
-        if view.field.mean() < MIN_FIELD_SHARE or np.mean(view.small[view.field]) < MIN_LEVEL:
+        levels = view.small[view.field]
+        if view.field.mean() < MIN_FIELD_SHARE or levels.mean() < MIN_LEVEL:
             raise Unusable("the frame is dark, or the tracker has no lock on the scope")
+        if levels.std() < 1:
+            raise Unusable("the frame is blank")
         newest = self._strays or self.part
         refreshes = self._is_sequence and (
             newest is None or newest.measured or newest is self._strays
         )
         overdue = newest is None or (refreshes and abs(view.time_ns - self._chosen_ns) > REFRESH_NS)
-        if not self._chooser.wants(view, overdue or self._gains_arm(view)):
+        gains_arm = view.T_base_view is not None and newest and newest.arm is ArmState.ABSENT
+        if not self._chooser.wants(view, overdue or bool(gains_arm)):
             self._passed = view
             return Outcome()
         return self._take(view)
@@ -87,20 +89,16 @@ class Reconstructor:
                 ended.append(self._take(self._passed).ended)
         return [part for part in (*ended, self.part, self._strays) if part]
 
-    def _gains_arm(self, view: View) -> bool:
-        return view.T_base_view is not None and self.part is not None and not self.part.on_arm
-
     def _take(self, view: View) -> Outcome:
         self._chosen_ns, self._passed = view.time_ns, None
         sighting = sight(view, self._predictor, self._estimator)
-        if self.part is None or self._gains_arm(view):
-            ended, self.part, self._strays = self.part, Part(sighting, self._camera), None
-            return Outcome(keyframe=True, ended=ended)
-        if not self.part.add(sighting):
+        if self.part is None:
+            self.part = Part(sighting, self._camera)
+        elif not self.part.add(sighting):
             if not (self._strays and self._strays.add(sighting)):
                 self._strays = Part(sighting, self._camera)
             if len(self._strays) < NEW_PART_KEYFRAMES:
-                at = ", at the arm's pose" if view.T_base_view is not None else ""
+                at = ", at the arm's pose" if self.part.arm is ArmState.PROVED else ""
                 raise Unusable(f"it does not connect with the frames before it{at}")
             ended, self.part, self._strays = self.part, self._strays, None
             return Outcome(keyframe=True, ended=ended)

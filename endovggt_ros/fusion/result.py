@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from endovggt_ros.fusion.part import Part
+from endovggt_ros.fusion.part import ArmState, Part
 from endovggt_ros.fusion.render import picture
 from ssle_common.files import make_folder, write_file, write_image, write_ply
 from ssle_common.poses import apply
@@ -26,6 +26,7 @@ class Reconstruction:
     """`(keyframes, 4, 4)`: the poses of the raw images' optical frames."""
     scale_source: str | None
     """What fixes the scale: "stripes", "arm" or nothing."""
+    arm: ArmState
     in_base_frame: bool
 
     @classmethod
@@ -38,7 +39,8 @@ class Reconstruction:
             [stop.time_ns for stop in path],
             np.array([stop.T_map_camera for stop in path]),
             part.scale_source,
-            part.on_arm,
+            part.arm,
+            part.in_base_frame,
         )
 
     @property

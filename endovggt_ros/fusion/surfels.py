@@ -1,6 +1,6 @@
 """The map: points with a confidence, each refined or forgotten by the keyframes that see it."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 
 import cv2
 import numpy as np
@@ -84,6 +84,10 @@ class Surfels:
             np.concatenate((weights[keep], view_weights[fresh])),
             np.concatenate((ages[keep], np.zeros(len(added), np.int32))),
         )._bounded()
+
+    def moved(self, T_new_old: np.ndarray, scale: float) -> "Surfels":
+        points = apply(T_new_old, scale * self.points)
+        return replace(self, points=points, weights=self.weights / scale**2)
 
     def seen_from(self, camera: Pinhole, T_map_view: np.ndarray) -> Surface:
         """The nearest layer, smoothed over the gaps between its points."""

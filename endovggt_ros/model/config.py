@@ -29,7 +29,7 @@ class ModelConfig:
     """A hub name or a folder, with DINOv2's weights or VGGT's. It stays frozen."""
     backbone_width: Size = 384
     image_px: Size = 168
-    depth_px: Size = 96
+    depth_px: Annotated[Integer, Field(ge=8, le=4096)] = 96
     reads_pixels: bool = True
     """Frames are grey, and the trained layers also see their brightness: the scope carries its own
     lamp, so that is a strong cue to depth, and DINOv2 is trained to ignore it."""

@@ -88,7 +88,8 @@ def _split(config: SweepConfig) -> tuple[list[ClipRef], list[ClipRef]]:
         training, validation = training + simulated[:count], validation + simulated[count:]
     if not validation:
         raise InputError(
-            f"{config.sets[0]}: one recording cannot both train and validate; add another"
+            f"{config.sets[0]}: one recording cannot both train and validate; "
+            "add one that starts with another image"
         )
     return training, validation
 
