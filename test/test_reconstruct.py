@@ -83,11 +83,11 @@ def test_the_map_is_bounded_and_keeps_the_newest(monkeypatch):
 
 def test_keyframes_have_moved_and_are_sharp():
     tissue = cv2.GaussianBlur(np.random.default_rng(0).normal(120, 250, (512, 700)), (0, 0), 4)
-    chooser, field = Chooser(0.025), np.ones((SIZE_PX,) * 2, bool)
+    chooser, field = Chooser(), np.ones((SIZE_PX,) * 2, bool)
 
     def wants(shift_px, blur_px=1):
         grey = cv2.convertScaleAbs(cv2.blur(tissue[:, shift_px : shift_px + 512], (blur_px,) * 2))
-        return chooser.wants(View("", 0, grey, None, field))
+        return chooser.wants(View("", 0, grey, None, field), 0.025)
 
     assert [wants(0), wants(0), wants(5), wants(20, 15), wants(21), wants(24)] == [1, 0, 0, 0, 1, 0]
 

@@ -1,5 +1,8 @@
 """Which frames become keyframes: those that have moved, unless they are blurred."""
 
+from collections import deque
+from statistics import median
+
 import cv2
 import numpy as np
 
@@ -7,29 +10,31 @@ from endovggt_ros.fusion.keyframe import masked_blur
 from endovggt_ros.fusion.views import View
 
 THUMBNAIL_PX = 64
-SHARP_SHARE, SHARPNESS_DECAY = 0.7, 0.93
-"""Of the sharpest recent frame, whose memory fades by the second with each frame."""
+SHARP_SHARE, RECENT_FRAMES = 0.7, 15
+"""Of the recent frames' median sharpness."""
+RIM_PX = 11
+"""Of the thumbnail. The lit disc's edge lies there, and stands still however the scope moves."""
 MIN_CORRELATION = 0.7
 """Below this, once the motion is taken out, the scene itself has changed."""
 _PIXELS = np.indices((THUMBNAIL_PX,) * 2, np.float32)[::-1].transpose(1, 2, 0)
 
 
 class Chooser:
-    def __init__(self, motion_share: float) -> None:
-        """`motion_share` is the step between keyframes, as a share of the image's width."""
-        self._motion_px = motion_share * THUMBNAIL_PX
+    def __init__(self) -> None:
         self._flow = cv2.DISOpticalFlow.create(cv2.DISOpticalFlow_PRESET_ULTRAFAST)
         self._flow.setFinestScale(0)
         self._last: np.ndarray | None = None
-        self._sharpest = 0.0
+        self._sharpness: deque[float] = deque(maxlen=RECENT_FRAMES)
 
-    def wants(self, view: View, overdue: bool = False, motion_share: float = 1.0) -> bool:
-        """If so, motion counts from this view on. `motion_share` scales the step."""
+    def wants(self, view: View, motion_share: float) -> bool:
+        """Whether it is sharp, and has moved by this share of its width since the last one wanted."""
         (thumbnail, field), sharpness = _thumbnail(view), _sharpness(view)
         motion_px, alike = self._compare(thumbnail, field)
-        self._sharpest = max(sharpness, SHARPNESS_DECAY * self._sharpest * alike)
-        due = overdue or not alike or motion_px >= motion_share * self._motion_px
-        if due and sharpness >= SHARP_SHARE * self._sharpest:
+        if not alike:
+            self._sharpness.clear()
+        self._sharpness.append(sharpness)
+        due = not alike or motion_px >= motion_share * THUMBNAIL_PX
+        if due and sharpness >= SHARP_SHARE * median(self._sharpness):
             self._last = thumbnail
             return True
         return False
@@ -56,6 +61,8 @@ def _thumbnail(view: View) -> tuple[np.ndarray, np.ndarray]:
     """Too coarse to show stripes, and without the lamp's falloff."""
     small = cv2.resize(view.small, (THUMBNAIL_PX,) * 2, interpolation=cv2.INTER_AREA)
     field = view.field[2::4, 2::4]
+    inner = cv2.erode(field.astype(np.uint8), np.ones((RIM_PX,) * 2), borderValue=(0,)) > 0
+    field = inner if inner.any() else field
     levels = np.log(masked_blur(small, field, 1) + 8)
     detail = (levels - masked_blur(levels, field, 4)) * field
     return (128 + 40 * detail / (detail.std() + 0.005)).clip(0, 255).astype(np.uint8), field

@@ -10,13 +10,15 @@ from endovggt_ros.fusion.part import ArmState, Part
 from endovggt_ros.fusion.result import Reconstruction
 from endovggt_ros.fusion.sighting import sight
 from endovggt_ros.fusion.views import Unusable, View
+from endovggt_ros.fusion.window import WINDOW
 from endovggt_ros.model.predictor import Predictor
 from ssle_common.geometry import Pinhole
 from ssle_common.rig import Optics, Rig
 from ssle_ros.depth.estimator import DepthEstimator
 
-SEQUENCE_MOTION_SHARE, PHOTO_MOTION_SHARE = 0.035, 0.004
-"""Between keyframes, as a share of the image's width. Image files are already a choice."""
+USUAL_STEP, FIRST_STEP, SMALLEST_STEP = 0.035, 0.01, 0.004
+"""Between keyframes, as a share of the image's width: in a sequence; until its window is full; and
+for its last frame, or for image files, which are already a choice."""
 REFRESH_NS = 2 * 10**9
 """The stripes can tell that tissue has moved when the image hardly does."""
 NEW_PART_KEYFRAMES = 3
@@ -51,7 +53,7 @@ class Reconstructor:
     def reset(self) -> None:
         self.part: Part | None = None
         self._strays: Part | None = None
-        self._chooser = Chooser(SEQUENCE_MOTION_SHARE if self._is_sequence else PHOTO_MOTION_SHARE)
+        self._chooser = Chooser()
         self._chosen_ns = 0
         self._passed: View | None = None
 
@@ -62,13 +64,7 @@ class Reconstructor:
             raise Unusable("the frame is dark, or the tracker has no lock on the scope")
         if levels.std() < 1:
             raise Unusable("the frame is blank")
-        newest = self._strays or self.part
-        refreshes = self._is_sequence and (
-            newest is None or newest.measured or newest is self._strays
-        )
-        overdue = newest is None or (refreshes and abs(view.time_ns - self._chosen_ns) > REFRESH_NS)
-        gains_arm = view.T_base_view is not None and newest and newest.arm is ArmState.ABSENT
-        if not self._chooser.wants(view, overdue or bool(gains_arm)):
+        if not self._chooser.wants(view, self._step(view)):
             self._passed = view
             return Outcome()
         return self._take(view)
@@ -84,10 +80,20 @@ class Reconstructor:
     def finish(self) -> list[Part]:
         """At the end of the input: the parts that are still open."""
         ended = []
-        if self._passed and self._chooser.wants(self._passed, motion_share=0.15):
+        if self._passed and self._chooser.wants(self._passed, SMALLEST_STEP):
             with suppress(Unusable):
                 ended.append(self._take(self._passed).ended)
         return [part for part in (*ended, self.part, self._strays) if part]
+
+    def _step(self, view: View) -> float:
+        newest = self._strays or self.part
+        if newest is None or (view.T_base_view is not None and newest.arm is ArmState.ABSENT):
+            return 0.0
+        if not self._is_sequence:
+            return SMALLEST_STEP
+        if (newest.measured or self.lost) and abs(view.time_ns - self._chosen_ns) > REFRESH_NS:
+            return 0.0
+        return FIRST_STEP if len(newest) < WINDOW else USUAL_STEP
 
     def _take(self, view: View) -> Outcome:
         self._chosen_ns, self._passed = view.time_ns, None
