@@ -90,7 +90,7 @@ class ReconstructionNode(SsleNode):
                 self._output.update(reconstructor.result)
 
     def _add(self, reconstructor: "Reconstructor", image: np.ndarray, message: Image) -> str | None:
-        stamp_ns = messages.stamp_ns(message.header)
+        stamp_ns = messages.stamp_ns(message.header) or self.get_clock().now().nanoseconds
         if stamp_ns < self._stamp_ns:
             self._reset(reconstructor)
             self.health.warn("time went backwards, so the map starts again")
@@ -127,6 +127,7 @@ class ReconstructionNode(SsleNode):
 
     def _reset(self, reconstructor: "Reconstructor") -> None:
         reconstructor.reset()
+        self._newest.clear()
         self._output.changed()
         self.health.facts |= {"keyframes": "0", "scale": "unknown"}
 
@@ -154,8 +155,8 @@ class ReconstructionNode(SsleNode):
 
 def _yield_to_other_nodes() -> None:
     """For this thread, and those that it starts."""
-    os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
-    # Linux may share the CPU between sessions first, and `ssle run` gives each node its own.
-    if os.getsid(0) == os.getpid():
-        with suppress(OSError):
+    with suppress(OSError):
+        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+        # Linux may share the CPU between sessions first, and `ssle run` gives each node its own.
+        if os.getsid(0) == os.getpid():
             Path("/proc/self/autogroup").write_text("19")

@@ -94,7 +94,9 @@ def _from_bag(source: FrameSource, lens: Lens, base_frame: str) -> Arm:
         assert stamp_ns is not None
         while read_ns <= stamp_ns + MAX_GAP_NS and (message := next(moving, None)):
             tree.add(message, static=False)
-            read_ns = message.header.stamp.sec * 10**9 + message.header.stamp.nanosec
+            # Other links may keep other clocks.
+            if any(message.child_frame_id.lstrip("/") in tree.chain(each) for each in OWN_FRAMES):
+                read_ns = message.header.stamp.sec * 10**9 + message.header.stamp.nanosec
         joint = _matrix(roll_transforms(roll_rad, head_is_root=True)[0])
         below = (joint @ tip, tip, np.eye(4), T_camera_scope(roll_rad))
         for mount, T_mount_scope in zip(OWN_FRAMES, below, strict=True):

@@ -26,9 +26,8 @@ class PoseLog:
         stamps = self._stamps_ns
         if self._keep_ns and stamps and stamp_ns < stamps[-1] - RESTART_NS:
             del stamps[:], self._samples[:]
-        index = bisect.bisect_right(stamps, stamp_ns)
-        stamps.insert(index, stamp_ns)
-        self._samples.insert(index, sample)
+        same = slice(bisect.bisect_left(stamps, stamp_ns), bisect.bisect_right(stamps, stamp_ns))
+        stamps[same], self._samples[same] = [stamp_ns], [sample]
         if self._keep_ns and stamps[0] < stamp_ns - 2 * self._keep_ns:
             old = bisect.bisect_left(stamps, stamp_ns - self._keep_ns)
             del stamps[:old], self._samples[:old]
@@ -72,13 +71,13 @@ class TransformTree:
         log.add(stamp.sec * 10**9 + stamp.nanosec, sample)
 
     def connects(self, target: str, source: str) -> bool:
-        return self._chain(target)[-1] == self._chain(source)[-1]
+        return self.chain(target)[-1] == self.chain(source)[-1]
 
     def lookup(self, target: str, source: str, stamp_ns: int) -> np.ndarray | None:
         """`T_target_source`; None if they do not connect, or a link has no sample for that time."""
         if not self.connects(target, source):
             return None
-        chains, poses = (self._chain(target), self._chain(source)), []
+        chains, poses = (self.chain(target), self.chain(source)), []
         for chain, other in (chains, chains[::-1]):
             T_shared_frame = np.eye(4)
             for frame in (frame for frame in chain if frame not in other):
@@ -89,7 +88,7 @@ class TransformTree:
             poses.append(T_shared_frame)
         return np.linalg.inv(poses[0]) @ poses[1]
 
-    def _chain(self, frame: str) -> list[str]:
+    def chain(self, frame: str) -> list[str]:
         """From the frame up to its root."""
         chain = [frame.lstrip("/")]
         while chain[-1] in self._links and len(chain) < MAX_CHAIN:

@@ -43,7 +43,7 @@ def read_tum(path: Path) -> list[tuple[int, Sample]]:
             if not (0.99 < math.hypot(*sample[3:]) < 1.01 and math.isfinite(sum(sample))):
                 raise InputError(f"{path}: line {number} does not end in a unit quaternion")
             rows.append((int(Decimal(cells[0]).scaleb(9)), sample))
-        elif cells and (rows or (_NUMBER.fullmatch(cells[0]) and len(cells) > 4)):
+        elif cells and (rows or sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > 4):
             raise InputError(f"{path}: line {number} is not `seconds x y z qx qy qz qw`")
         else:
             _check_headings(path, line)

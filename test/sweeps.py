@@ -91,6 +91,7 @@ def write_arm_bag(path, images, T_base_mount, mount="ssle_head_link"):
         for n, (image, T) in enumerate(zip(images, T_base_mount, strict=True)):
             stamp_ns, (height, width) = START_NS + n * STEP_NS, image.shape
             fields = (header(stamp_ns, ""), height, width, "mono8", 0, width, image.ravel())
+            write(1, stamp_ns, tf(stamp_ns + 10**18, "base_link", "on_another_clock", T))
             write(0, stamp_ns, types[kinds[0]](*fields))
             for at_ns in (stamp_ns - 10**6, stamp_ns + 10**6):
                 write(1, at_ns, tf(at_ns, "base_link", "tool0", T @ np.linalg.inv(T_tool_mount)))

@@ -193,6 +193,26 @@ def test_poses_that_the_images_do_not_bear_out_give_no_scale(predictor, rig, whi
     assert result.arm is ArmState.DISPUTED and not result.metric and len(result.names) == 5
 
 
+def test_a_dispute_outlasts_a_pause_and_a_glitch_is_left_out(predictor, rig, stripe_sweep):
+    images, T = images_of(stripe_sweep), T_BASE_WORLD @ true_poses(stripe_sweep)
+
+    def results(order, told):
+        def arm(index, _stamp_ns, roll_rad):
+            return told[order[index]] @ T_camera_scope(roll_rad)
+
+        return reconstruct(
+            replace(video([images[n] for n in order]), rate_hz=0.4), predictor, rig, arm
+        )
+
+    (paused,) = results([0, 1, 2, 3, *[4] * 9], T @ from_vector((0, 0, 1.5)))
+    assert len(paused.names) == 13 and paused.arm is ArmState.DISPUTED and not paused.in_base_frame
+    images.append(images[4])
+    (glitched,) = results(
+        [0, 1, 2, 3, 4, 5, 6, 3], [*T, from_vector((0, 0, 0), (0.2, 0, 0)) @ T[4]]
+    )
+    assert glitched.names == list("0123457") and glitched.arm is ArmState.PROVED
+
+
 def test_one_frame_and_a_still_camera_give_that_frames_cloud(predictor, rig, stripe_sweep):
     first, rng = images_of(stripe_sweep)[0], np.random.default_rng(0)
     noisy = [cv2.convertScaleAbs(first + rng.normal(0, 1, first.shape)) for _ in range(60)]

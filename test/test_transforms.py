@@ -43,6 +43,13 @@ def test_a_pose_is_interpolated_through_a_common_ancestor(seed, share):
     )
 
 
+def test_a_repeated_stamp_replaces_its_sample():
+    tree = TransformTree()
+    for x in (1, 2):
+        add(tree, "base", "tool", from_vector((0, 0, 0), (x, 0, 0)), 0)
+    assert tree.lookup("base", "tool", 0)[0, 3] == 2
+
+
 def test_no_pose_is_made_up():
     tree = TransformTree()
     for stamp_ms in (5000, 5100, 6000):
@@ -92,6 +99,7 @@ def test_a_pose_file_reads_the_same_however_it_was_saved(tmp_path, text):
         ("# t x y z qw qx qy qz\n" + CLEAN, "in the order"),
         (CLEAN + "1.7 0 0 0 0 0 1\n", "line 3"),
         (CLEAN.replace("0.01", "nan"), "line 1"),
+        (CLEAN.replace("1.5", "n/a"), "line 1"),
         (CLEAN.replace("0.8", "8"), "unit quaternion"),
         (CLEAN.replace("0.01", "10").replace(" 0.02", " 20"), "millimetres"),
     ],

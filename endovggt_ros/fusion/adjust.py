@@ -62,7 +62,10 @@ def adjust(links: list[Link], free: list[Keyframe], steps: int, hold_first: bool
             _add_link(link, places, H, g)
         for keyframe, place in places.items():
             _add_priors(keyframe, H[place, place], g[place], hold_first and keyframe is free[0])
-        step = -cho_solve(cho_factor(H, overwrite_a=True, check_finite=False), g)
+        try:
+            step = -cho_solve(cho_factor(H, overwrite_a=True, check_finite=False), g)
+        except np.linalg.LinAlgError:  # Rounding has outweighed the damping. The estimate stands.
+            return
         for keyframe, place in places.items():
             shift, turn, bend = np.split(step[place], (3, POSE))
             keyframe.T_map_view = keyframe.T_map_view @ from_vector(turn, shift)

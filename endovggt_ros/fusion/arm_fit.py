@@ -41,7 +41,7 @@ def fit_arm(T_map_view: np.ndarray, T_base_view: np.ndarray, depth: float | None
         _rms((each * each.mean().inv()).as_rotvec()) for each in (own, turns)
     )
     agrees = turn_miss_rad < max(SLACK_RAD, SLACK_SHARE * swing_rad)
-    if view_moved or not depth:
+    if view_moved or (arm_moved and not depth):
         slack_m = SLACK_SHARE * _rms(b) if depth else max(SLACK_M, SLACK_SHARE * _rms(b))
         agrees &= _rms(scale * a - b) < slack_m
     if view_moved and depth:

@@ -27,7 +27,7 @@ class Chooser:
         self._sharpness: deque[float] = deque(maxlen=RECENT_FRAMES)
 
     def wants(self, view: View, motion_share: float) -> bool:
-        """Whether it is sharp, and has moved by this share of its width since the last one wanted."""
+        """Whether it is sharp, and has moved by this share of its width since the last keyframe."""
         (thumbnail, field), sharpness = _thumbnail(view), _sharpness(view)
         motion_px, alike = self._compare(thumbnail, field)
         if not alike:

@@ -103,8 +103,10 @@ class Part:
             return
         depth = None if self.measured else self._window.usual_depth
         fit = fit_arm(np.array([k.T_map_view for k in told]), np.array([*told.values()]), depth)
-        self.arm = ArmState.UNPROVED if fit.agrees else ArmState.DISPUTED
-        self.in_base_frame = fit.agrees and (self.measured or fit.decisive)
+        # Any poses agree with a scope that stands still.
+        agrees = fit.agrees and (fit.decisive or self.arm is not ArmState.DISPUTED)
+        self.arm = ArmState.UNPROVED if agrees else ArmState.DISPUTED
+        self.in_base_frame = agrees and (self.measured or fit.decisive)
         if not self.in_base_frame:
             return
         T, scale = fit.T_base_map, fit.scale

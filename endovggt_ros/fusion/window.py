@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -41,11 +42,15 @@ class Window:
         keyframe, estimate = self._keyframe(sighting, self.usual_depth)
         if not trust_arm or (T_base_view := sighting.view.T_base_view) is None:
             return locate(keyframe, self._guesses(keyframe, sighting, estimate))
-        keyframe.T_map_view = keyframe.T_base_view = T_base_view
-        last = next(reversed(self.sightings))
-        # Where nothing can be compared, the arm still places the view.
-        apart = likeness(last, keyframe)[0] < MIN_OVERLAP
-        return keyframe if apart else locate(keyframe, [(T_base_view, last)])
+        last, told = (
+            next(reversed(self.sightings)),
+            replace(keyframe, T_map_view=T_base_view, T_base_view=T_base_view),
+        )
+        if likeness(last, told)[0] >= MIN_OVERLAP:
+            return locate(told, [(T_base_view, last)])
+        # The arm alone may place measured depth on new tissue, unless the images show the old.
+        unmoved = [(last.T_map_view, last), feature_guess(keyframe, last)]
+        return told if self._measured and not locate(keyframe, unmoved) else None
 
     def add(self, new: Keyframe, sighting: Sighting, mapped: Surface | None) -> None:
         """`mapped` is the map as `new` sees it. On a return, it takes out the drift."""
