@@ -62,7 +62,7 @@ def sinus():
     folder = Path(os.environ["SSLE_TEST_DATA"]) / "real/sinus"
     sequence = json.loads((folder / "sequence.json").read_text())
     poses = {frame["file"]: frame["camera_to_world"] for frame in sequence["frames"]}
-    (result,) = reconstruct(open_source(folder), Predictor())
+    result = next(reconstruct(open_source(folder), Predictor()))
     true = np.array([poses[name] for name in result.names])
     spread = np.linalg.norm(true[:, :3, 3] - true[:, :3, 3].mean(0)) / np.sqrt(len(true))
     points = apply(np.linalg.inv(true[0]), np.array(sequence["sparse_points_world"]))
