@@ -5,6 +5,7 @@ import os
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -104,15 +105,21 @@ def window(count=32):
         )
 
 
+def write_loop(folder, white, count, loop):
+    frames = sweep_frames(RIG, 8001, loop, white, loop)
+    with image_bag_writer(folder / "bag", "mcap") as write:
+        for n in range(count):
+            write(frames[n % loop].image, (26 + n) * 10**9 // 26)
+    write_set(folder / "set", RIG, frames[:: loop // 10], None)
+
+
 def long_bag(light="stripes", count=10_000, loop=200):
     """Time and memory by tenths of a bag, in which the scope repeats one loop."""
-    count, frames = int(count), sweep_frames(RIG, 8001, int(loop), light == "white", int(loop))
+    count = int(count)
     with tempfile.TemporaryDirectory() as folder:
-        with image_bag_writer(Path(folder) / "bag", "mcap") as write:
-            for n in range(count):
-                write(frames[n % len(frames)].image, (26 + n) * 10**9 // 26)
-        write_set(Path(folder) / "set", RIG, frames[:: len(frames) // 10], None)
-        del frames
+        # Rendering in a process of its own keeps its memory out of the figure.
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(write_loop, Path(folder), light == "white", count, int(loop)).result()
         source, predictor = open_source(Path(folder) / "bag"), Predictor()
 
         def watched():

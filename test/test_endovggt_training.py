@@ -39,7 +39,10 @@ def clip():
 
 def save(path, image):
     path.parent.mkdir(parents=True, exist_ok=True)
-    assert cv2.imwrite(str(path), image)
+    # OpenCV 4.6 would store float triples with loss.
+    assert cv2.imwrite(
+        str(path), image, [cv2.IMWRITE_TIFF_COMPRESSION, 1] * (path.suffix == ".tiff")
+    )
 
 
 def write_scared(folder, clip, layout):

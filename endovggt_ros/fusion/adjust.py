@@ -99,7 +99,9 @@ def _add_link(link: Link, places: dict[Keyframe, slice], H: np.ndarray, g: np.nd
     shares, T, points, moved = _placed(link)
     kinds = [_on_matches(link, moved)]
     if link.same_surface:
-        kinds.append(_on_surface(link, moved, MIN_SHARED_STDDEV_SHARE))
+        # The map has averaged many frames, and must hold the window against drift.
+        min_share = MIN_SHARED_STDDEV_SHARE if link.target.texture else MIN_STDDEV_SHARE
+        kinds.append(_on_surface(link, moved, min_share))
     for rows in kinds:
         if not len(rows.points):
             continue
