@@ -23,7 +23,9 @@ $(INSTALLED): setup.py constraints.txt
 demo: setup
 	$(BIN)/ssle demo
 
+# The tests run with no network, so EndoVGGT's backbone is fetched first. Without it, its tests skip.
 test: setup
+	-$(BIN)/python -c 'from endovggt_ros.model import config, weights; weights.read_pretrained(config.SMALL.backbone)'
 	sh test/isolated.sh $(BIN)/python -m pytest
 
 lint: setup

@@ -17,7 +17,14 @@ from endovggt_ros.model.config import LARGE, PLACEMENTS, SMALL
 from endovggt_ros.model.degat import BiasMlp, DeGAT
 from endovggt_ros.model.loss import ALPHA, GAMMA, expected_error, losses, uncertainty
 from endovggt_ros.model.network import EndoVGGT, Prediction
-from endovggt_ros.model.weights import Record, from_vggt, load_backbone, load_network, save_network
+from endovggt_ros.model.weights import (
+    Record,
+    from_vggt,
+    load_backbone,
+    load_network,
+    read_pretrained,
+    save_network,
+)
 from ssle_common.errors import InputError
 from ssle_common.poses import from_vector
 
@@ -192,7 +199,10 @@ def test_the_backbone_gives_the_features_of_the_hubs_own_code(predictor):
 
     images = torch.randint(255, (1, 3, 168, 168), generator=torch.Generator().manual_seed(0))
     mean, std = (torch.tensor(each)[:, None, None] for each in (IMAGENET_MEAN, IMAGENET_STD))
-    theirs = transformers.AutoModel.from_pretrained(SMALL.backbone)((images / 255 - mean) / std)
+    shape = transformers.Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518)
+    weights = read_pretrained(SMALL.backbone)
+    model = transformers.Dinov2Model.from_pretrained(None, config=shape, state_dict=weights)
+    theirs = model((images / 255 - mean) / std)
     assert torch.allclose(load_backbone(SMALL)(images), theirs.last_hidden_state[:, 1:], atol=1e-3)
 
 
