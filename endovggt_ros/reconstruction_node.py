@@ -42,8 +42,7 @@ class ReconstructionNode(SsleNode):
         self._save_folder = Path(self.setting("save_folder", "out/endovggt")).expanduser()
         model = self.setting("checkpoint", "shipped"), self.setting("backbone", "")
         depth_model, device = self.setting("depth_model", ""), self.setting("device", "auto")
-        if not 1 <= (threads := self.setting("threads", 1)) <= 64:
-            raise InputError(f"the parameter threads must be from 1 to 64, not {threads}")
+        threads = self.threads_setting()
 
         self._output, self._cropped = CloudOutput(self, self._base_frame), CroppedViews()
         self._arm = TransformInput(self) if self._optics else None

@@ -59,6 +59,11 @@ class SsleNode(Node):
             raise InputError(f"the parameter {name} must be of type {kind.__name__}, not {value!r}")
         return kind(value)
 
+    def threads_setting(self) -> int:
+        if not 1 <= (threads := self.setting("threads", 1)) <= 64:
+            raise InputError(f"the parameter threads must be from 1 to 64, not {threads}")
+        return threads
+
     def every(self, period_s: float, callback: Callable[[], None]) -> None:
         """A timer that also runs while simulated time stands still."""
         self.create_timer(period_s, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))

@@ -22,9 +22,7 @@ class DepthNode(SsleNode):
         if not rig_name:
             raise InputError("depth needs a calibration: set the parameter rig to a rig file")
         self._rig = load_depth_rig(rig_name)
-        threads = self.setting("threads", 1)
-        if not 1 <= threads <= 64:
-            raise InputError(f"the parameter threads must be from 1 to 64, not {threads}")
+        threads = self.threads_setting()
         self._estimator = DepthEstimator(self._rig, Path(model) if model else None, threads)
         self.health.facts["backend"] = self._estimator.backend.name
 

@@ -11,6 +11,18 @@ PANEL_PX, TILT_RAD = 420, 0.7
 SAME_LAYER_SHARE = 0.03
 
 
+def front_sums(
+    cells: np.ndarray, z: np.ndarray, size: int, *values: np.ndarray
+) -> list[np.ndarray]:
+    """Over each pixel's nearest layer: the count of points, the sum of `z`, and of each value."""
+    front = np.full((size, size), np.inf, np.float32)
+    np.minimum.at(front.ravel(), cells, z)
+    # A near surface hides what shows through the gaps between its points.
+    shown = z < cv2.erode(front, np.ones((3, 3))).ravel()[cells] * (1 + SAME_LAYER_SHARE)
+    columns = (None, *(each[shown] for each in (z, *values)))
+    return [np.bincount(cells[shown], each, size**2).reshape(size, size) for each in columns]
+
+
 def render(
     points: np.ndarray, colors: np.ndarray, camera: Pinhole, spread_px: int = 1
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -19,14 +31,7 @@ def render(
     pixels = project(points, camera).round().astype(np.int32)
     inside = ((pixels >= 0) & (pixels < size)).all(1)
     cells, z, colors = pixels[inside] @ (1, size), points[inside, 2], colors[inside]
-    front = np.full((size, size), np.inf, np.float32)
-    np.minimum.at(front.ravel(), cells, z)
-    # A near surface hides what shows through the gaps between its points.
-    shown = z < cv2.erode(front, np.ones((3, 3))).ravel()[cells] * (1 + SAME_LAYER_SHARE)
-    columns = (None, z[shown], *colors[shown].T)
-    sums = np.stack(
-        [np.bincount(cells[shown], c, size**2).reshape(size, size) for c in columns], -1
-    )
+    sums = np.stack(front_sums(cells, z, size, *colors.T), -1)
     spread = cv2.blur(sums.astype(np.float32), (spread_px,) * 2)
     means = spread[..., 1:] / np.where(spread[..., :1] > 1e-3, spread[..., :1], np.float32(np.nan))
     return np.nan_to_num(means[..., 1:]).round().astype(np.uint8), means[..., 0]

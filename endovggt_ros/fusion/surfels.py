@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from endovggt_ros.fusion.keyframe import SIZE_PX, Surface, masked_blur, project
+from endovggt_ros.fusion.render import front_sums
 from ssle_common.geometry import Pinhole
 from ssle_common.poses import apply
 
@@ -92,14 +93,7 @@ class Surfels:
     def seen_from(self, camera: Pinhole, T_map_view: np.ndarray) -> Surface:
         """The nearest layer, smoothed over the gaps between its points."""
         seen, pixels, z = self._in_view(camera, T_map_view)
-        cells = _cells(pixels)
-        front = np.full((SIZE_PX, SIZE_PX), np.inf, np.float32)
-        np.minimum.at(front.ravel(), cells, z)
-        shown = z < cv2.erode(front, np.ones((3, 3))).ravel()[cells] * 1.03
-        counts, sums, weights = (
-            np.bincount(cells[shown], values, SIZE_PX**2).reshape(front.shape)
-            for values in (None, z[shown], self.weights[seen[shown]])
-        )
+        counts, sums, weights = front_sums(_cells(pixels), z, SIZE_PX, self.weights[seen])
         depth, weight = (
             masked_blur(each / counts.clip(1), counts > 0, 1) for each in (sums, weights)
         )

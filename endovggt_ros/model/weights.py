@@ -16,8 +16,7 @@ from endovggt_ros.model.backbone import VGGT_PREFIX, Backbone
 from endovggt_ros.model.config import LARGE, ModelConfig
 from endovggt_ros.model.network import EndoVGGT
 from ssle_common.errors import InputError, WorkError
-from ssle_common.resources import resource
-from ssle_ros.training.checkpoint import SHIPPED, read_tensors, write_tensors
+from ssle_ros.training.checkpoint import checkpoint_path, read_tensors, write_tensors
 
 CHECKPOINT, HUB_FILE = "endovggt.safetensors", "model.safetensors"
 VGGT = "vggt"
@@ -30,12 +29,6 @@ class Record:
     """In words: of the first training, then of each fine-tuning. Empty if it was never trained."""
     seen: list[str] = field(default_factory=list)
     """The origin of each clip that it was trained or validated on."""
-
-
-def checkpoint_path(name: str) -> Path:
-    """Of `SHIPPED`, of a training run's folder, or of the file itself."""
-    path = resource("models") if name == SHIPPED else Path(name)
-    return path / CHECKPOINT if path.is_dir() else path
 
 
 def save_network(network: EndoVGGT, record: Record, path: Path) -> None:
@@ -53,7 +46,7 @@ def load_network(name: str, backbone: str = "") -> tuple[EndoVGGT, Record]:
     moved: dict[str, Any] = {"backbone": backbone} if backbone else {}
     if name == VGGT:
         return from_vggt(replace(LARGE, **moved)).eval(), Record(["VGGT's own"])
-    weights, metadata = read_tensors(path := checkpoint_path(name))
+    weights, metadata = read_tensors(path := checkpoint_path(name, CHECKPOINT))
     try:
         network = EndoVGGT(ModelConfig(**json.loads(metadata["endovggt"]) | moved))
         network.load_state_dict(weights)

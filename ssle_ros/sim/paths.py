@@ -22,11 +22,11 @@ class Sweep:
     """`(3,)` whole cycles of each axis in one loop."""
 
     @classmethod
-    def random(cls, rng: np.random.Generator, depth_m: float, size: float = 1.0) -> Self:
-        """At size 1 the tip strays up to about a sixth of `depth_m` from the origin."""
+    def random(cls, rng: np.random.Generator, depth_m: float) -> Self:
+        """The tip strays up to about a sixth of `depth_m` from the origin."""
 
         def amplitudes(*peaks: float) -> np.ndarray:
-            return size * rng.uniform(0.4, 1, 3) * peaks * np.exp(1j * rng.uniform(0, math.tau, 3))
+            return rng.uniform(0.4, 1, 3) * peaks * np.exp(1j * rng.uniform(0, math.tau, 3))
 
         swing_rad, shift_m = amplitudes(0.13, 0.13, 0.2), depth_m * amplitudes(0.03, 0.03, 0.08)
         pivot_m = depth_m * rng.choice((-1, 1)) * rng.uniform(0.4, 1)

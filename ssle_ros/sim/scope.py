@@ -68,9 +68,9 @@ class SimulatedScope:
         T_lens_camera = from_vector((0, 0, -self._start.notch_angle_rad))
         return replace(frame, T_world_camera=T_start_now @ T_lens_camera)
 
-    def sweep(self, size: float = 1.0) -> Sweep:
+    def sweep(self) -> Sweep:
         """A loop that suits the scene, to pass to `frame`."""
-        return Sweep.random(self._rng, self.scene.usual_depth_m, size)
+        return Sweep.random(self._rng, self.scene.usual_depth_m)
 
     def use_white_light(self) -> None:
         """From now on, in place of the projector."""

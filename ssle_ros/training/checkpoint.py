@@ -36,10 +36,10 @@ def build_network(config: NetworkConfig) -> Network:
     return DirectNetwork(config) if config.kind == "direct" else TwoUNets(config)
 
 
-def checkpoint_path(name: str) -> Path:
+def checkpoint_path(name: str, file_name: str = CHECKPOINT) -> Path:
     """Of `SHIPPED`, of a training run's folder, or of the file itself."""
     path = resource("models") if name == SHIPPED else Path(name)
-    return path / CHECKPOINT if path.is_dir() else path
+    return path / file_name if path.is_dir() else path
 
 
 def save_checkpoint(network: Network, history: History, path: Path) -> None:
