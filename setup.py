@@ -10,6 +10,10 @@ RECONSTRUCT = ["torch>=2.11", "safetensors>=0.6", "huggingface-hub>=0.25"]
 TRAIN = [*SIM, "onnx>=1.17", "onnxscript>=0.5", "safetensors>=0.6", "tensorboard>=2.16"]
 ENDOVGGT = [*TRAIN, *RECONSTRUCT, "torchmetrics>=1.4", "openpyxl>=3.1"]
 COLLECT = ["pypcd4>=1.2", "trimesh>=4", "zaber-motion>=7"]
+# PyGObject 3.51 needs a newer girepository than Debian 12 has.
+FLIR = ["PyGObject<3.51"]
+# Without its numpy1 extra, Rerun takes a PyArrow that cannot load beside Jazzy's NumPy.
+VIEW = ["rerun-sdk[numpy1]>=0.47"]
 HUB = [*TRAIN, "transformers>=4.45"]
 # Third-party wheels of ROS 2 Kilted, for machines with no ROS. Never beside a sourced ROS.
 ROS = ["ros-rclpy[fastrtps]==9.1.2", "ros-std-srvs==5.5.1"] + [
@@ -24,11 +28,12 @@ CHECKS = [
     "pytest>=8.4",
     "ruff",
     "types-PyYAML",
+    "xacro",
 ]
 
 setup(
     name=NAME,
-    version="0.4.0",
+    version="0.5.0",
     description="Metric depth from a laparoscope with a passive stripe projector, for ROS 2",
     license="Apache-2.0",
     python_requires=">=3.11",
@@ -38,7 +43,7 @@ setup(
         (f"share/{NAME}", ["package.xml"]),
         *(
             (f"share/{NAME}/{folder}", glob(f"{folder}/*.*"))
-            for folder in ("config", "config/endovggt", "config/train", "launch", "models")
+            for folder in ("config", "config/endovggt", "config/train", "launch", "models", "urdf")
         ),
     ],
     install_requires=[
@@ -61,8 +66,10 @@ setup(
         "reconstruct": RECONSTRUCT,
         "endovggt": ENDOVGGT,
         "collect": COLLECT,
+        "flir": FLIR,
+        "view": VIEW,
         "ros": ROS,
-        "dev": HUB + ENDOVGGT + COLLECT + CHECKS,
+        "dev": HUB + ENDOVGGT + COLLECT + VIEW + CHECKS,
     },
     entry_points={
         "console_scripts": ["ssle = ssle_cli.main:ssle", "ssle_node = ssle_cli.main:ssle_node"]

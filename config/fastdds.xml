@@ -10,6 +10,9 @@
     <transport_descriptor>
       <transport_id>ssle_udp</transport_id>
       <type>UDPv4</type>
+      <!-- For frames between hosts. The kernel caps them at net.core.wmem_max and rmem_max. -->
+      <sendBufferSize>8388608</sendBufferSize>
+      <receiveBufferSize>8388608</receiveBufferSize>
     </transport_descriptor>
   </transport_descriptors>
   <participant profile_name="ssle" is_default_profile="true">

@@ -1,8 +1,21 @@
-# Parameters of `ssle run` and of the launch files. Their options set source, topic and rig.
+# Parameters of `ssle run` and of the launch files. Their options set source, topic, rig,
+# handeye and arm.
 /ssle/camera:
   ros__parameters:
     use_sim_time: false
-    rate_hz: 26.0  # For the simulator and image files. Videos and bags keep their own pace.
+    rate_hz: 26.0  # Videos and bags keep their own pace.
+    serial: ""  # Of the FLIR camera, if there are several.
+    exposure_us: 0.0  # 0 meters it inside the scope's boundary.
+    max_exposure_us: 15000.0  # For that metering.
+    gain_db: 0.0
+    pixel_format: Mono8  # Or Mono12p or Mono16.
+    binning: 1
+    roi_x: 0  # In unbinned pixels. A size of 0 reaches to the sensor's edge.
+    roi_y: 0
+    roi_width: 0
+    roi_height: 0
+    start_s: 0.0  # Where a recording starts. Setting it later seeks.
+    speed: 1.0  # Of a recording.
     loop: true  # Start a recording again at its end.
     sim_seed: 11  # Picks the simulated scene.
     sim_frames: 16  # The simulated scope turns 3 degrees a frame, this many frames each way.
@@ -27,3 +40,7 @@
     device: auto  # For torch.
     threads: 1
     save_folder: out/endovggt  # For the save service.
+/ssle/view:
+  ros__parameters:
+    use_sim_time: false
+    screenshot: ""  # A PNG file. With it Rerun opens no window, and saves the view there.

@@ -3,7 +3,6 @@
 import itertools
 import os
 import threading
-import time
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -17,18 +16,17 @@ from std_srvs.srv import Trigger
 
 from endovggt_ros.cloud_output import CloudOutput
 from endovggt_ros.fusion.views import CroppedViews, Unusable, View, rectified_view
-from ssle_common import messages, names
+from ssle_common import names
 from ssle_common.errors import InputError, WorkError
-from ssle_common.frames import Frame, decode_message
-from ssle_common.node import FrameInput, SsleNode
+from ssle_common.frames import Frame, decode_message, stamp_of
+from ssle_common.inputs import FrameInput
+from ssle_common.node import SsleNode
 from ssle_common.rig import load_optics
 from ssle_common.tf_input import TransformInput
 from ssle_ros.devices import torch_device
 
 if TYPE_CHECKING:
     from endovggt_ros.fusion.reconstructor import Reconstructor
-
-POSE_WAIT_S = 0.3
 
 
 class ReconstructionNode(SsleNode):
@@ -89,7 +87,7 @@ class ReconstructionNode(SsleNode):
                 self._output.update(reconstructor.result)
 
     def _add(self, reconstructor: "Reconstructor", image: np.ndarray, message: Image) -> str | None:
-        stamp_ns = messages.stamp_ns(message.header) or self.get_clock().now().nanoseconds
+        stamp_ns = stamp_of(message) or self.get_clock().now().nanoseconds
         if stamp_ns < self._stamp_ns:
             self._reset(reconstructor)
             self.health.warn("time went backwards, so the map starts again")
@@ -115,13 +113,14 @@ class ReconstructionNode(SsleNode):
             frame = Frame(str(stamp_ns), partial(decode_message, message), stamp_ns)
             return self._cropped.view(frame, image, stamp_ns)
         view = rectified_view(str(stamp_ns), stamp_ns, image, self._optics.lens)
-        if not (view.field.any() and self._arm.connects(self._base_frame, names.SCOPE_FRAME)):
+        if not view.field.any():
             return view
-        deadline_s = time.monotonic() + POSE_WAIT_S
-        while (T := self._arm.lookup(self._base_frame, names.SCOPE_FRAME, stamp_ns)) is None:
-            if time.monotonic() > deadline_s:
-                raise Unusable(f"/tf has no pose in {self._base_frame} at its stamp")
-            time.sleep(0.01)
+        if gap := self._arm.gap(self._base_frame, names.SCOPE_FRAME):
+            if self._arm.frames() - {*names.OWN_FRAMES}:
+                self.health.warn(f"the arm's poses are not used: {gap}")
+            return view
+        if (T := self._arm.await_pose(self._base_frame, names.SCOPE_FRAME, stamp_ns)) is None:
+            raise Unusable(f"/tf has no pose in {self._base_frame} at its stamp")
         return replace(view, T_base_view=T)
 
     def _reset(self, reconstructor: "Reconstructor") -> None:

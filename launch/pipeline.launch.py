@@ -1,25 +1,61 @@
 """The camera, tracker, depth and reconstruction nodes. The other launch files include this one."""
 
+from typing import Any
+
+import yaml
 from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from ssle_cli.plan import plan_graph
+from ssle_cli.plan import Parameters, Request, plan_graph
+from ssle_cli.spinnaker import spinnaker_parameters
 from ssle_common.environment import dds_environment
-from ssle_common.names import MAP_FRAME, NAMESPACE
+from ssle_common.names import MAP_FRAME, MOUNT_LINKS, NAMESPACE
 from ssle_common.resources import resource
+
+TEXTS = {
+    "rig": "A rig file, or reference",
+    "topic": "The image topic, of a bag or for the source topic",
+    "params": "A parameter file",
+    "serial": "The FLIR camera's serial number",
+    "handeye": "A hand-eye calibration to publish, where the robot's description lacks the scope",
+    "mount": "What the arm holds: head or scope",
+}
+SWITCHES = {
+    "reconstruct": "Fuse the frames into one cloud",
+    "arm": "Also publish the arm: a simulated UR5, or a bag's",
+    "view": "Show the topics in Rerun",
+    "sim_time": "Publish a bag's time on /clock, and follow it",
+}
+CAMERA = {
+    "loop": "Start a recording again at its end. Default: true",
+    "start_s": "Start a recording this far in",
+    "speed": "Of a recording. Default: 1",
+}
 
 
 def generate_launch_description() -> LaunchDescription:
+    switches = SWITCHES | {"rviz": "Show the topics in RViz"}
     return LaunchDescription(
         [
-            DeclareLaunchArgument("source", description="sim, topic, or a recording's path"),
-            DeclareLaunchArgument("rig", default_value="", description="A rig file, or reference"),
-            DeclareLaunchArgument("topic", default_value="", description="The image topic"),
-            DeclareLaunchArgument("params", default_value="", description="A parameter file"),
-            DeclareLaunchArgument("reconstruct", default_value="false", choices=["true", "false"]),
-            DeclareLaunchArgument("rviz", default_value="false", choices=["true", "false"]),
+            DeclareLaunchArgument("source", description="flir, sim, topic, or a recording's path"),
+            *(
+                DeclareLaunchArgument(name, default_value="", description=words)
+                for name, words in (TEXTS | CAMERA).items()
+            ),
+            *(
+                DeclareLaunchArgument(
+                    name, default_value="false", description=words, choices=["true", "false"]
+                )
+                for name, words in switches.items()
+            ),
+            DeclareLaunchArgument(
+                "driver",
+                default_value="aravis",
+                description="For the source flir: our node, or spinnaker_camera_driver",
+                choices=["aravis", "spinnaker"],
+            ),
             OpaqueFunction(function=_nodes),
         ]
     )
@@ -27,35 +63,49 @@ def generate_launch_description() -> LaunchDescription:
 
 def _nodes(context: LaunchContext) -> list[Node]:
     given = context.launch_configurations
-    reconstruct = given["reconstruct"] == "true"
-    plan = plan_graph(given["source"], given["rig"], given["topic"], given["params"], reconstruct)
-    nodes = [
-        Node(
-            package="ssle_ros",
-            executable="ssle_node",
-            arguments=[name],
-            name=name,
-            namespace=NAMESPACE,
-            parameters=[
-                {
-                    key: ParameterValue(value, value_type=type(value))
-                    for key, value in settings.items()
-                },
-            ],
-            remappings=list(plan.remappings.items()),
-            output="screen",
-            on_exit=Shutdown(),
-        )
-        for name, settings in plan.nodes.items()
-    ]
-    if given["rviz"] == "true":
-        layout = ["-d", str(resource("config/ssle.rviz")), *(["-f", MAP_FRAME] * reconstruct)]
+    request = Request(
+        given["source"],
+        **{name: given[name] for name in TEXTS},
+        **{name: given[name] == "true" for name in SWITCHES},
+        camera={name: yaml.safe_load(given[name]) for name in CAMERA if given[name]},
+    )
+    plan, nodes = plan_graph(request), []
+    for name, settings in plan.nodes.items():
+        program = ("ssle_ros", "ssle_node", [name])
+        if (name, request.source, given["driver"]) == ("camera", "flir", "spinnaker"):
+            program = ("spinnaker_camera_driver", "camera_driver_node", [])
+            settings = spinnaker_parameters(settings)
         nodes.append(
-            Node(
-                package="rviz2",
-                executable="rviz2",
-                arguments=layout,
-                additional_env=dds_environment(),
+            _node(
+                *program,
+                settings,
+                name=name,
+                namespace=NAMESPACE,
+                remappings=list(plan.remappings.items()),
+                output="screen",
+                on_exit=Shutdown(),
             )
         )
+    if given["rviz"] == "true":
+        tracker = plan.nodes["tracker"]
+        frame = MAP_FRAME if request.reconstruct else MOUNT_LINKS[str(tracker["mount"])]
+        on_arm = request.arm or request.handeye or given.get("rviz_layout") == "ur5"
+        layout = ["-d", str(resource(f"config/{'ur5' if on_arm else 'ssle'}.rviz"))]
+        layout += [] if on_arm else ["-f", frame]
+        nodes.append(_node("rviz2", "rviz2", layout, {"use_sim_time": tracker["use_sim_time"]}))
     return nodes
+
+
+def _node(
+    package: str, program: str, arguments: list[str], settings: Parameters, **options: Any
+) -> Node:
+    """Each value keeps its type, so that a serial number stays a string."""
+    typed = {key: ParameterValue(value, value_type=type(value)) for key, value in settings.items()}
+    return Node(
+        package=package,
+        executable=program,
+        arguments=arguments,
+        parameters=[typed],
+        additional_env=dds_environment(),
+        **options,
+    )

@@ -17,8 +17,10 @@ class Rectifier:
         self._field = geometry.ray_to_field(lens, *self.camera.lens_rays())
         self._pitch_radii = lens.focal_length_radii / self.camera.focal_px
 
-    def rectify(self, image: np.ndarray, pose: ScopePose) -> np.ndarray:
-        """uint8 `(512, 512)`; black where the sensor does not reach."""
+    def rectify(self, image: np.ndarray, pose: ScopePose | None) -> np.ndarray:
+        """uint8 `(512, 512)`; black where the sensor does not reach, and all over with no pose."""
+        if pose is None:
+            return np.zeros((RECTIFIED_SIZE_PX, RECTIFIED_SIZE_PX), np.uint8)
         # Bilinear sampling spans two pixels. Past that it would alias and waste light.
         factor = max(1, int(self._pitch_radii * pose.boundary.radius_px / 1.5))
         if factor > 1:

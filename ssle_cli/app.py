@@ -7,18 +7,22 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from ssle_cli import collect_app, endovggt_app, lens_app, mask_app, model_app
+from ssle_cli import collect_app, endovggt_app, lens_app, mask_app, model_app, options, robot_app
 from ssle_cli.options import (
     RECONSTRUCT_MODULES,
     AngleJoint,
     AngleTopicName,
     Device,
+    HandEye,
+    Held,
     Input,
     Json,
     Output,
     RigName,
     Seed,
+    Serial,
     Topic,
+    View,
     metres,
     need,
     open_input,
@@ -42,13 +46,6 @@ app.add_typer(collect_app.app, name="collect")
 app.add_typer(endovggt_app.app, name="endovggt")
 
 
-class Pattern(StrEnum):
-    chessboard = "chessboard"
-    charuco = "charuco"
-    dots = "dots"
-    asymmetric_dots = "asymmetric-dots"
-
-
 class Model(StrEnum):
     auto = "auto"
     division = "division"
@@ -67,19 +64,22 @@ def demo(
     output: Output = Path("out/demo"),
     seconds: Annotated[float, Option(min=1, max=600, help="How long to measure.")] = 5.0,
     seed: Annotated[int | None, Option(min=0, max=2**31 - 1, help="Picks another scene.")] = None,
+    view: View = False,
 ) -> None:
     """Run the nodes on the simulated scope; report rate, latency and error."""
     need("ros", "rclpy")
     need("sim", "torch", "matplotlib")
+    if view:
+        need("view", "rerun")
     from ssle_cli.demo import run_demo
 
-    run_demo(output, seconds, seed)
+    run_demo(output, seconds, seed, view)
 
 
 @app.command()
 def run(
     source: Annotated[
-        str, Option(metavar="sim|topic|INPUT", help="'topic' starts no camera node.")
+        str, Option(metavar="flir|sim|topic|INPUT", help="'topic' starts no camera node.")
     ] = "sim",
     rig: RigName = None,
     topic: Annotated[
@@ -91,6 +91,12 @@ def run(
     reconstruct: Annotated[
         bool, Option("--reconstruct", help="Fuse the frames into one cloud.")
     ] = False,
+    serial: Serial = "",
+    handeye: HandEye = None,
+    arm: Annotated[
+        bool, Option("--arm", help="Also publish the arm: a simulated UR5, or a bag's.")
+    ] = False,
+    view: View = False,
 ) -> None:
     """Run the nodes until interrupted."""
     need("ros", "rclpy")
@@ -98,10 +104,13 @@ def run(
         need("reconstruct", *RECONSTRUCT_MODULES)
     if source == "sim":
         need("sim", "torch")
+    if view:
+        need("view", "rerun")
     from ssle_cli.graph import run_graph
-    from ssle_cli.plan import plan_graph
+    from ssle_cli.plan import Request, plan_graph
 
-    run_graph(plan_graph(source, rig or "", topic or "", str(params or ""), reconstruct))
+    names = (rig or "", topic or "", str(params or ""), serial, handeye or "")
+    run_graph(plan_graph(Request(source, *names, reconstruct=reconstruct, arm=arm, view=view)))
 
 
 @app.command()
@@ -114,7 +123,7 @@ def track(
     angle_joint: AngleJoint = "",
 ) -> None:
     """Find the scope's boundary and notch on each frame."""
-    from ssle_cli.offline import track_frames
+    from ssle_cli.track import track_frames
 
     track_frames(open_input(input_path, topic, angle_topic, angle_joint), rig, as_json)
 
@@ -130,23 +139,28 @@ def depth(
     model: Annotated[
         Path | None, Option(metavar="FILE", help="From `ssle export`. Default: the shipped one.")
     ] = None,
+    bag: Annotated[Storage | None, Option(help="Write a rosbag of the topics, not files.")] = None,
+    handeye: HandEye = None,
 ) -> None:
     """Write a point cloud, a depth image and a preview for each frame."""
     if not rig:
         raise InputError("depth needs a calibration: give --rig FILE, or --rig reference")
-    from ssle_cli.offline import measure_frames
+    if handeye and not bag:
+        raise InputError("--handeye needs --bag: the files are in the camera's own frame")
+    from ssle_cli.depth import write_bag, write_files
+    from ssle_ros.depth.carrier import load_depth_rig
 
-    measure_frames(open_input(input_path, topic, angle_topic, angle_joint), rig, output, model)
+    source = open_input(input_path, topic, angle_topic, angle_joint)
+    if bag:
+        write_bag(source, load_depth_rig(rig), output, model, bag, handeye)
+    else:
+        write_files(source, load_depth_rig(rig), output, model)
 
 
 @app.command()
 def calibrate(
-    board: Annotated[
-        str, Option(metavar="CxR", help="Inner corners or dots: those in a row, then the rows.")
-    ],
-    square_mm: Annotated[
-        float, Option(help="Between corners or dots. In an asymmetric grid, between its rows.")
-    ],
+    board: options.BoardSize,
+    square_mm: options.SquareMm,
     input_path: Annotated[
         Path | None,
         Argument(metavar="INPUT", help="Images, a video, a rosbag, or 'topic' for live."),
@@ -154,9 +168,9 @@ def calibrate(
     output: Annotated[
         Path, Option("--output", "-o", metavar="FILE", help="The rig file to write.")
     ] = Path("rig.yaml"),
-    pattern: Annotated[Pattern | None, Option(help="Default: whichever is found.")] = None,
-    dictionary: Annotated[str, Option(help="Of a ChArUco board's markers.")] = "4X4_250",
-    marker_mm: Annotated[float | None, Option(help="Their side. Default: 3/4 square.")] = None,
+    pattern: options.PatternName = None,
+    dictionary: options.Dictionary = options.USUAL_DICTIONARY,
+    marker_mm: options.MarkerMm = None,
     model: Annotated[Model, Option(help="Of the lens's distortion.")] = Model.auto,
     projector: Annotated[
         bool | None,
@@ -176,11 +190,7 @@ def calibrate(
     ] = None,
 ) -> None:
     """Calibrate the lens, and the projector, from images of a board."""
-    from ssle_calib_ros.calibration.board import Board, parse_size
-
-    share = marker_mm / square_mm if marker_mm is not None and square_mm else 0.75
-    kind = pattern or (Pattern.chessboard if marker_mm is None else Pattern.charuco)
-    given = Board(*parse_size(board), square_mm / 1000, kind.value, dictionary, share)
+    given, boards = options.boards_of(board, square_mm, pattern, dictionary, marker_mm)
     if page and not input_path:
         from ssle_calib_ros.calibration.printing import board_page
         from ssle_cli.progress import write_keeping
@@ -192,7 +202,6 @@ def calibrate(
         raise InputError("--fixed says that the scope does not turn, so it takes no --angle-topic")
     from ssle_cli.calibrate import Job, run_calibration
 
-    boards = list(given.variants(any_pattern=kind is Pattern.chessboard and not pattern))
     job = Job(boards, output, model.value, fixed, projector, metres(range_mm), view_angle_deg)
     return run_calibration(open_input(input_path, topic, angle_topic, angle_joint, True), job)
 
@@ -232,6 +241,9 @@ def simulate(
         str | None, Option(metavar="CxR", help="Show a chessboard instead, in --frames pairs.")
     ] = None,
     square_mm: Annotated[float, Option(help="Of that board.")] = 5.0,
+    ur5: Annotated[
+        Held | None, Option(help="Ride a UR5 that holds this part, and write a bag with its poses.")
+    ] = None,
 ) -> None:
     """Write simulated frames, their exact truth and their rig file."""
     need("sim", "torch")
@@ -252,6 +264,7 @@ def simulate(
         metres(range_mm),
         torch_device(device),
         shown,
+        ur5,
     )
 
 
@@ -278,3 +291,5 @@ def bench(
 
 for command in (endovggt_app.reconstruct, model_app.train, model_app.export, model_app.evaluate):
     app.command()(command)
+app.command()(robot_app.handeye)
+app.command()(robot_app.doctor)

@@ -13,7 +13,8 @@ from tqdm import tqdm
 from ssle_cli.graph import Graph
 from ssle_cli.monitor_node import MonitorNode, Observations, monitoring
 from ssle_cli.options import RECONSTRUCT_MODULES
-from ssle_cli.plan import plan_graph
+from ssle_cli.plan import Request, plan_graph
+from ssle_common.environment import has_display
 from ssle_common.errors import WorkError
 from ssle_common.files import make_folder, write_ply
 from ssle_common.names import NO_RECONSTRUCTION
@@ -22,12 +23,14 @@ START_TIMEOUT_S, FUSION_TIMEOUT_S = 180.0, 60.0
 FUSED_KEYFRAMES = 4
 
 
-def run_demo(output: Path, seconds: float, seed: int | None) -> None:
+def run_demo(output: Path, seconds: float, seed: int | None, view: bool) -> None:
     make_folder(output)
     # Simulated depth must not reach a robot elsewhere on the network.
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
     reconstruct = all(map(find_spec, RECONSTRUCT_MODULES))
-    plan = plan_graph("sim", reconstruct=reconstruct)
+    plan = plan_graph(Request("sim", reconstruct=reconstruct, view=view))
+    if view and not has_display():
+        plan.nodes["view"]["screenshot"] = str(output / "view.png")
     if seed is not None:
         plan.nodes["camera"]["sim_seed"] = seed
     with Graph(plan) as graph, monitoring() as monitor:

@@ -11,6 +11,7 @@ from ssle_cli.options import (
     AngleJoint,
     AngleTopicName,
     Device,
+    HandEye,
     Input,
     Minutes,
     Output,
@@ -63,6 +64,7 @@ def reconstruct(
         str | None,
         Option(help="Of the arm's poses on a bag's /tf. Default: base_link, if it is there."),
     ] = None,
+    handeye: HandEye = None,
     angle_topic: AngleTopicName = None,
     angle_joint: AngleJoint = "",
     model: Annotated[
@@ -78,16 +80,20 @@ def reconstruct(
     need("reconstruct", *RECONSTRUCT_MODULES)
     if output.suffix.lower() != ".ply" or output.is_dir():
         raise InputError(f"{output}: the cloud must be a file whose name ends in .ply")
-    if (poses or base_frame) and not rig:
+    if poses and handeye:
+        raise InputError("--poses are the camera's own, so they take no --handeye")
+    if (poses or base_frame or handeye) and not rig:
         raise InputError("poses can fix the scale only with a calibration: give --rig FILE")
     if depth_model and not rig:
         raise InputError("--depth-model needs a calibration: give --rig FILE")
     source = open_input(input_path, topic, angle_topic, angle_joint)
     from ssle_common.arm import arm_of
+    from ssle_common.handeye_file import load_mount
     from ssle_common.rig import load_optics
 
     optics = load_optics(rig) if rig else None
-    arm = arm_of(source, optics.lens, poses, base_frame) if optics else None
+    mount = load_mount(handeye, optics.lens) if handeye and optics else None
+    arm = arm_of(source, optics.lens, poses, base_frame, mount) if optics else None
     from endovggt_ros.model.predictor import Predictor
     from ssle_cli.reconstruct import check_output, write_reconstruction
 

@@ -1,6 +1,5 @@
 """Starting the nodes, each in its own process, watching them, and stopping them all."""
 
-import ctypes
 import json
 import signal
 import subprocess
@@ -9,11 +8,11 @@ import time
 from typing import Self
 
 from ssle_cli.plan import Plan
+from ssle_common.environment import end_with_parent
 from ssle_common.errors import WorkError
 
 GRACE_S = 1.2
 """How long nodes get to stop before they are killed."""
-_PR_SET_PDEATHSIG = 1
 
 
 class Graph:
@@ -27,14 +26,13 @@ class Graph:
     def __enter__(self) -> Self:
         stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
         self._handlers = {number: signal.signal(number, self._interrupt) for number in stops}
-        prctl = ctypes.CDLL(None).prctl
         for name in self._plan.nodes:
             self._processes[name] = subprocess.Popen(
                 [sys.executable, "-Pm", "ssle_cli.main", name, *_ros_arguments(self._plan, name)],
                 # A terminal's Ctrl-C must not reach a node whose Python is still starting.
                 start_new_session=True,
                 # If we are killed outright, the kernel stops the nodes.
-                preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
+                preexec_fn=end_with_parent,
             )
         return self
 

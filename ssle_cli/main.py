@@ -10,6 +10,7 @@ NODES = {
     "tracker": ("ssle_calib_ros.tracker_node", "TrackerNode"),
     "depth": ("ssle_ros.depth_node", "DepthNode"),
     "endovggt": ("endovggt_ros.reconstruction_node", "ReconstructionNode"),
+    "view": ("ssle_cli.view_node", "ViewNode"),
 }
 
 
@@ -29,7 +30,7 @@ def ssle() -> None:
 
 
 def ssle_node() -> NoReturn:
-    """`ssle_node camera|tracker|depth|endovggt --ros-args ...`, for `ssle run` and launch files."""
+    """`ssle_node NODE --ros-args ...`, for `ssle run` and launch files."""
     _prepare()
     if len(sys.argv) < 2 or sys.argv[1] not in NODES:
         print(f"usage: ssle_node {'|'.join(NODES)} [--ros-args ...]", file=sys.stderr)

@@ -13,8 +13,6 @@ from ssle_common.errors import InputError
 
 app = typer.Typer(help="Design the stripe mask, and measure its contrast.", no_args_is_help=True)
 
-MAX_SATURATED, MIN_PEAK, MIN_CONTRAST = 0.01, 60, 0.3
-
 
 @app.command()
 def design(
@@ -51,24 +49,13 @@ def contrast(input_path: LiveInput, topic: Topic = None, as_json: Json = False) 
 
     from ssle_calib_ros.tracker import Tracker
     from ssle_cli.progress import readable_frames
-    from ssle_ros.projector.mask import SATURATED, Contrast, measure_contrast
+    from ssle_ros.projector.mask import Contrast, contrast_advice, measure_contrast
 
     for frame, image in readable_frames(open_input(input_path, topic, None, "", True)):
         found = measure_contrast(image, Tracker().track(image).boundary)
         if as_json:
             figures = asdict(found) if found else dict.fromkeys(Contrast.__annotations__)
             tqdm.write(json.dumps({"name": frame.name} | figures))
-        elif not found:
-            blown = (image >= SATURATED).mean() > 10 * MAX_SATURATED
-            tqdm.write(f"{frame.name}: no stripes show{'; lower the exposure' * bool(blown)}")
         else:
-            advice = {
-                "; lower the exposure": found.saturated > MAX_SATURATED,
-                "; raise the exposure": found.peak < MIN_PEAK,
-                "; refocus, or shut out other light": found.michelson < MIN_CONTRAST,
-            }
-            tqdm.write(
-                f"{frame.name}: contrast {found.michelson:.2f}, period {found.period_px:.1f} px, "
-                f"levels {found.valley:.0f} to {found.peak:.0f}, {found.saturated:.1%} saturated"
-                + next((words for words, needed in advice.items() if needed), "")
-            )
+            words = (str(found or "no stripes show"), contrast_advice(found, image))
+            tqdm.write(f"{frame.name}: {'; '.join(filter(None, words))}")

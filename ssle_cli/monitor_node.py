@@ -14,7 +14,7 @@ from sensor_msgs.msg import Image, PointCloud2
 
 from ssle_common import messages, names
 from ssle_common.errors import WorkError
-from ssle_common.frames import decode_message
+from ssle_common.frames import decode_message, stamp_of
 from ssle_common.node import QUEUE, start_ros
 
 
@@ -65,7 +65,7 @@ class MonitorNode(Node):
 
     def _collect(self, topic: str, part: str, decode: Callable[[Image], np.ndarray]) -> None:
         def on_image(message: Image) -> None:
-            self._add(messages.stamp_ns(message.header), part, decode(message))
+            self._add(stamp_of(message), part, decode(message))
 
         self.create_subscription(Image, topic, on_image, QUEUE)
 
@@ -80,7 +80,7 @@ class MonitorNode(Node):
         self.fused = messages.colored_points_from_message(message) if message.width else None
 
     def _on_cloud(self, message: PointCloud2) -> None:
-        stamp_ns, now_ns = messages.stamp_ns(message.header), time.time_ns()
+        stamp_ns, now_ns = stamp_of(message), time.time_ns()
         self.observations.latencies_s.append((now_ns - stamp_ns) / 1e9)
         self.observations.receipts_s.append(now_ns / 1e9)
         self._add(stamp_ns, "points_m", messages.points_from_message(message))

@@ -1,19 +1,40 @@
 """Which nodes run, and with what settings. `ssle run` and the launch files both start from this."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ssle_common.errors import InputError
 from ssle_common.frames import FrameSource
+from ssle_common.links import held_part
 from ssle_common.names import NAMESPACE, RAW_IMAGE_TOPIC, absolute_topic
 from ssle_common.resources import resource
-from ssle_common.rig import Rig, load_optics
+from ssle_common.rig import Optics, Rig, load_optics
 from ssle_common.sources import open_source
 from ssle_common.yaml_files import read_yaml
 from ssle_ros.depth.carrier import load_depth_rig
 
 Parameters = dict[str, bool | int | float | str]
+
+
+@dataclass(frozen=True)
+class Request:
+    """As the options of `ssle run` and the arguments of the launch files have it."""
+
+    source: str
+    rig: str = ""
+    topic: str = ""
+    params: str = ""
+    serial: str = ""
+    handeye: str = ""
+    mount: str = ""
+    reconstruct: bool = False
+    arm: bool = False
+    view: bool = False
+    sim_time: bool = False
+    """For a bag: the nodes follow its clock."""
+    camera: Parameters = field(default_factory=dict)
+    """Further defaults of the camera node."""
 
 
 @dataclass(frozen=True)
@@ -23,36 +44,62 @@ class Plan:
     remappings: dict[str, str]
 
 
-def plan_graph(
-    source: str, rig: str = "", topic: str = "", params: str = "", reconstruct: bool = False
-) -> Plan:
+def plan_graph(request: Request) -> Plan:
     """Checks every input first, so that a mistake costs one line and starts no process."""
-    rig = rig or ("reference" if source == "sim" else "")
-    has_depth = source == "sim" or (bool(rig) and isinstance(load_optics(rig), Rig))
-    if has_depth:
+    source = request.source
+    rig = request.rig or ("reference" if source == "sim" else "")
+    optics = load_optics(rig) if rig else None
+    if has_depth := source == "sim" or isinstance(optics, Rig):
         load_depth_rig(rig)
-    _check_source(source, topic)
-    remappings = {RAW_IMAGE_TOPIC: absolute_topic(topic)} if source == "topic" and topic else {}
+    recording = _check_source(request)
     nodes = _read_parameters(resource("config/ssle.yaml"))
-    nodes["camera"]["sim_moves"] = reconstruct
-    if params:
-        _override(nodes, Path(params))
+    nodes["camera"] |= {"sim_moves": request.reconstruct, **request.camera}
+    nodes["tracker"]["mount"] = request.mount or "head"
+    for parameters in nodes.values():
+        parameters["use_sim_time"] = request.sim_time and bool(recording and recording.bag)
+    if request.params:
+        _override(nodes, Path(request.params))
+    if held := _held(request, optics, recording):
+        nodes["tracker"]["mount"] = held
 
     for name, parameters in nodes.items():
         # Given a rig, the camera waits for the depth node before it plays.
         parameters["rig"] = rig if has_depth or name in ("tracker", "endovggt") else ""
-    nodes["camera"] |= {"source": source, "topic": topic}
+    nodes["tracker"]["handeye"] = request.handeye
+    nodes["camera"] |= {"source": source, "topic": request.topic, "arm": request.arm}
+    nodes["camera"] |= {key: nodes["tracker"][key] for key in ("mount", "handeye")}
+    nodes["camera"]["serial"] = request.serial or nodes["camera"]["serial"]
     nodes["endovggt"]["depth_model"] = nodes["depth"]["model"]
-    if not reconstruct:
-        del nodes["endovggt"]
-    if source == "topic":
-        del nodes["camera"]
+    nodes["view"]["base_frame"] = nodes["endovggt"]["base_frame"]
+    wanted = {
+        "camera": source != "topic",
+        "depth": has_depth,
+        "endovggt": request.reconstruct,
+        "view": request.view,
+    }
     if not has_depth:
-        del nodes["depth"]
         lacking = "projector in the rig file" if rig else "rig file"
-        rest = "" if reconstruct else "; only tracking runs"
+        rest = "" if request.reconstruct else "; only tracking runs"
         print(f"ssle: with no {lacking} there is no depth{rest}", file=sys.stderr)
-    return Plan(nodes, remappings)
+    remapped = source == "topic" and request.topic
+    return Plan(
+        {name: parameters for name, parameters in nodes.items() if wanted.get(name, True)},
+        {RAW_IMAGE_TOPIC: absolute_topic(request.topic)} if remapped else {},
+    )
+
+
+def _held(request: Request, optics: Optics | None, recording: FrameSource | None) -> str | None:
+    """What the arm holds, where a calibration or a recorded arm says so."""
+    # SciPy loads slowly.
+    if request.handeye:
+        from ssle_common.handeye_file import load_mount
+
+        return held_part(load_mount(request.handeye, optics.lens if optics else None))
+    if request.arm and recording and recording.bag:
+        from ssle_common.robot_log import RobotLog
+
+        return RobotLog(recording.bag).held
+    return None
 
 
 def _read_parameters(path: Path) -> dict[str, Parameters]:
@@ -77,24 +124,34 @@ def _override(nodes: dict[str, Parameters], path: Path) -> None:
             raise InputError(f"{path}: {section} is none of the nodes {', '.join(nodes)}")
         for name, value in given.items():
             owners = [values for values in targets if name in values]
-            if name in ("rig", "source", "topic"):
+            if name in ("rig", "source", "topic", "handeye", "arm"):
                 raise InputError(f"{path}: give {name} on the command line, not in this file")
             if not owners:
                 raise InputError(f"{path}: {name} is not a parameter of {section}")
             kind = type(owners[0][name])
+            value = str(value) if name == "serial" and type(value) is int else value
             if type(value) is not kind and (kind, type(value)) != (float, int):
                 raise InputError(f"{path}: {name} must be of type {kind.__name__}, not {value!r}")
             for values in owners:
                 values[name] = value
 
 
-def _check_source(source: str, topic: str) -> None:
-    if source == "flir":
-        raise InputError("there is no FLIR source: run the camera's driver, and use --source topic")
-    if source == "sim" and topic:
-        raise InputError("a topic was given, but the source is the simulator: use --source topic")
-    if source not in ("sim", "topic"):
-        _load_any(open_source(source, topic))
+def _check_source(request: Request) -> FrameSource | None:
+    """The recording, if the source is one."""
+    source = request.source
+    if request.topic and source in ("sim", "flir"):
+        what = "simulator" if source == "sim" else "camera"
+        raise InputError(f"a topic was given, but the source is the {what}: use --source topic")
+    if request.serial and source != "flir":
+        raise InputError(
+            "a serial number was given, but the source is no camera: use --source flir"
+        )
+    if request.arm and source in ("flir", "topic"):
+        raise InputError("only the simulator and bags play an arm; a real one has its own driver")
+    if source in ("flir", "sim", "topic"):
+        return None
+    _load_any(recording := open_source(source, request.topic))
+    return recording
 
 
 def _load_any(source: FrameSource) -> None:

@@ -3,6 +3,7 @@
 import math
 import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,9 @@ from ssle_calib_ros.calibration.board import Board
 from ssle_common.errors import InputError
 from ssle_common.rig import load_rig
 from ssle_ros.sim.dataset import write_set
+from ssle_ros.sim.ride import Ride
 from ssle_ros.sim.rigs import random_rig
-from ssle_ros.sim.scope import SimulatedScope
+from ssle_ros.sim.scope import SimulatedFrame, SimulatedScope
 
 SIDES_PX = range(128, 4097)
 BAG_TURN_DEG = 3.0
@@ -32,11 +34,14 @@ def write_simulation(
     range_m: tuple[float, float] | None,
     device: str,
     board: Board | None,
+    held: str | None,
 ) -> None:
     rng = np.random.default_rng(seed)
     rig = random_rig(rng) if rig_name == "random" else load_rig(rig_name)
     size_px = _size_px(size)
-    if turn_deg is None and (bag or sweep_frames):
+    if held and turn_deg is not None:
+        raise InputError("on the UR5 the scope turns to and fro by itself, and takes no --turn-deg")
+    if turn_deg is None and (held or bag or sweep_frames):
         turn_deg = 0.0 if sweep_frames else BAG_TURN_DEG
 
     def scope(scene_seed: int) -> SimulatedScope:
@@ -45,8 +50,12 @@ def write_simulation(
             made.use_white_light()
         return made
 
-    names = None
-    if board:
+    names, ride = None, None
+    frames: Iterable[SimulatedFrame]
+    if held:
+        bag, ride = bag or "mcap", Ride(scope(seed), held, sweep_frames or count, board)
+        frames = map(ride.frame, range(count))
+    elif board:
         if turn_deg is not None or range_m or white:
             raise InputError(
                 "--board goes with none of --bag, --turn-deg, --sweep, --white and --range-mm"
@@ -61,7 +70,7 @@ def write_simulation(
         poses = (loop(math.tau * n / sweep_frames) if sweep_frames else None for n in range(count))
         frames = (moving.frame(n * math.radians(turn_deg), T) for n, T in enumerate(poses))
     frames = tqdm(frames, total=count, unit="frame", delay=1, disable=None)
-    write_set(output, rig, frames, bag, names, unrelated=turn_deg is None and not board)
+    write_set(output, rig, frames, bag, names, turn_deg is None and not board, ride)
     print(f"{output}: {count} frames, their truth and rig.yaml", file=sys.stderr)
 
 

@@ -1,6 +1,8 @@
-"""Process settings that must be in place before NumPy, OpenCV or ROS load."""
+"""The process's surroundings. It loads no NumPy, OpenCV or ROS, whose settings must come first."""
 
+import ctypes
 import os
+import signal
 
 from ssle_common.resources import resource
 
@@ -8,16 +10,30 @@ MAX_FRAME_PIXELS = 50_000_000
 KILTED_RCLPY = 9
 # Kilted reads the first and complains of the second. Jazzy reads only the second.
 DDS_PROFILE_VARIABLES = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
+_LIBC, _PR_SET_PDEATHSIG = ctypes.CDLL(None), 1
+
+
+def dds_variable() -> str:
+    """The one that names a Fast DDS profile for the installed ROS."""
+    from importlib.metadata import version  # Slow to load, and only ROS processes need it.
+
+    return DDS_PROFILE_VARIABLES[int(version("rclpy").split(".")[0]) < KILTED_RCLPY]
 
 
 def dds_environment() -> dict[str, str]:
-    """The variable that applies our Fast DDS profile; none if the user has set a profile."""
+    """What applies our Fast DDS profile; nothing if the user has set a profile."""
     if any(os.environ.get(name) for name in DDS_PROFILE_VARIABLES):
         return {}
-    from importlib.metadata import version  # Slow to load, and only ROS processes need it.
+    return {dds_variable(): str(resource("config/fastdds.xml"))}
 
-    before_kilted = int(version("rclpy").split(".")[0]) < KILTED_RCLPY
-    return {DDS_PROFILE_VARIABLES[before_kilted]: str(resource("config/fastdds.xml"))}
+
+def end_with_parent() -> None:
+    """Call in a child process: the kernel then stops it even if its parent is killed outright."""
+    _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+
+
+def has_display() -> bool:
+    return bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
 
 
 def prepare_process() -> None:

@@ -17,6 +17,12 @@ def make_folder(path: Path) -> None:
         raise InputError(f"{path}: cannot create the folder: {error.strerror}") from error
 
 
+def make_empty_folder(path: Path) -> None:
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"{path}: exists and is not an empty folder; it is left as it is")
+    make_folder(path)
+
+
 def unused_path(path: Path) -> Path:
     """`path`, or else the first of `path.1`, `path.2` and so on that does not exist."""
     numbered = (path.with_name(f"{path.name}.{n}") if n else path for n in itertools.count())

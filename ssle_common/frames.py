@@ -4,13 +4,16 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import cv2
 import numpy as np
 
 from ssle_common.environment import MAX_FRAME_PIXELS
 from ssle_common.errors import InputError
+
+if TYPE_CHECKING:
+    from ssle_common.bags import Bag
 
 # ROS names a Bayer pattern by its first pixels and OpenCV by its second row, so the names differ.
 _COLOR_LAYOUTS = {
@@ -31,6 +34,11 @@ _ENCODINGS |= {
     "8UC1": _ENCODINGS["mono8"],
     "16UC1": _ENCODINGS["mono16"],
     "8UC3": _ENCODINGS["bgr8"],
+    "8UC4": _ENCODINGS["bgra8"],
+    **dict.fromkeys(("uyvy", "yuv422"), (8, 2, cv2.COLOR_YUV2GRAY_UYVY, cv2.COLOR_YUV2RGB_UYVY)),
+    **dict.fromkeys(
+        ("yuyv", "yuv422_yuy2"), (8, 2, cv2.COLOR_YUV2GRAY_YUY2, cv2.COLOR_YUV2RGB_YUY2)
+    ),
 }
 
 
@@ -50,6 +58,8 @@ class Frame:
     """The capture time, where the input records one."""
     encoder_rad: float | None = None
     """The position of the roll's encoder at that time, where one was asked for."""
+    recorded_ns: int | None = None
+    """When a bag's recorder received it."""
 
 
 @dataclass(frozen=True)
@@ -63,15 +73,19 @@ class AngleTopic:
 @dataclass(frozen=True)
 class FrameSource:
     path: Path
-    frames: Callable[[], Iterator[Frame]]
-    """Each call starts again from the first frame."""
+    frames: Callable[..., Iterator[Frame]]
+    """Each call starts again from the first frame. A bag's also takes the seconds to skip."""
     count: int | None
     is_sequence: bool
     """False for image files, which may be unrelated."""
     rate_hz: float | None = None
     is_live: bool = False
-    transforms: Callable[[str], Iterator[Any]] | None = None
-    """Of a bag: each `TransformStamped` on `/tf` or on `/tf_static`, whichever is named."""
+    bag: "Bag | None" = None
+
+
+def stamp_of(message: Any) -> int:
+    """Of a message with a header, from rclpy or from a bag, in nanoseconds."""
+    return message.header.stamp.sec * 10**9 + message.header.stamp.nanosec
 
 
 def frame_name(index: int) -> str:
@@ -102,7 +116,9 @@ def decode_bgr(image: np.ndarray, color: bool = False) -> np.ndarray:
 
 
 def decode_message(message: Any, color: bool = False) -> np.ndarray:
-    """A `sensor_msgs/Image`, from rclpy or from a bag, as a `Decoder` gives it."""
+    """An `Image` or a `CompressedImage`, from rclpy or from a bag, as a `Decoder` gives it."""
+    if hasattr(message, "format"):
+        return _decompress(message, color)
     if message.encoding not in _ENCODINGS:
         raise InputError(f"the image encoding {message.encoding!r} is not supported")
     bits, channels, to_grey, to_rgb = _ENCODINGS[message.encoding]
@@ -119,9 +135,28 @@ def decode_message(message: Any, color: bool = False) -> np.ndarray:
         image = image.view(">u2" if message.is_bigendian else "<u2").astype(np.uint16)
     if channels > 1:
         image = image.reshape(height, width, channels)
-    if (conversion := to_rgb if color else to_grey) is not None:
-        image = cv2.cvtColor(image, conversion)
-    return to_8_bits(image)
+    return to_8_bits(_converted(image, to_rgb if color else to_grey))
+
+
+def _decompress(message: Any, color: bool) -> np.ndarray:
+    """image_transport's format is "ENCODING; CODEC compressed TARGET", if it converts to one."""
+    encoding, _, how = message.format.partition(";")
+    if "compressedDepth" in how:
+        raise InputError("the topic holds compressed depth, not a camera's images")
+    if how.rstrip().endswith("compressed") and encoding in _ENCODINGS:
+        *_, to_grey, to_rgb = _ENCODINGS[encoding]
+        if encoding.startswith("bayer"):
+            return _converted(decode_file(message.data), to_rgb if color else to_grey)
+        if encoding.startswith("rgb"):  # The codec took it for BGR.
+            return decode_bgr(decode_file(message.data, color=True), color)
+    return decode_file(message.data, color)
+
+
+def _converted(image: np.ndarray, conversion: int | None) -> np.ndarray:
+    try:
+        return image if conversion is None else cv2.cvtColor(image, conversion)
+    except cv2.error as error:
+        raise InputError("the image's size does not suit its encoding") from error
 
 
 def to_8_bits(image: np.ndarray) -> np.ndarray:

@@ -47,6 +47,11 @@ class Health:
         with self._lock:
             self._warning = message
 
+    def fail(self, message: str) -> None:
+        """Make the next report an error, however many frames it counts."""
+        with self._lock:
+            self._failure = message
+
     def report(self) -> Report:
         """The time since the last report."""
         with self._lock:
@@ -58,9 +63,10 @@ class Health:
                 **self.facts,
                 **(self.observed if frames else {}),
             }
-            notes = [problem for problem, _ in self._problems.most_common(3)]
+            notes = [self._failure] if self._failure else []
+            notes += [problem for problem, _ in self._problems.most_common(3)]
             notes += [self._warning] if self._warning else []
-            if self._problems.total() == frames:
+            if self._failure or self._problems.total() == frames:
                 level, message = Level.ERROR, "; ".join(notes) or self.idle_message
             else:
                 level, message = (Level.WARN, "; ".join(notes)) if notes else (Level.OK, "OK")
@@ -71,4 +77,4 @@ class Health:
         self._since_s = time.monotonic()
         self._latencies_s: list[float] = []
         self._problems: Counter[str] = Counter()
-        self._warning = ""
+        self._warning = self._failure = ""

@@ -23,6 +23,7 @@ Number = Annotated[float, BeforeValidator(_no_boolean)]
 Integer = Annotated[int, BeforeValidator(_no_boolean)]
 Numbers = tuple[Number, ...]
 Offset = Annotated[Number, Field(ge=-0.5, le=0.5)]
+Across = Annotated[Number, Field(ge=-0.05, le=0.05)]
 Stretch = Annotated[Number, Field(ge=-0.2, le=0.2)]
 Degrees = Annotated[Number, Field(ge=-360.0, le=360.0)]
 Stddev = Annotated[Number, Field(ge=0.0)]
@@ -76,6 +77,10 @@ class Lens:
     """Q: the point that stays on one pixel while the scope turns. None if it was not measured."""
     view_angle_deg: Annotated[Number, Field(ge=-90.0, le=90.0)] = 0.0
     """Between the shaft and the optical axis; positive looks away from the notch."""
+    view_yaw_deg: Annotated[Number, Field(ge=-90.0, le=90.0)] = 0.0
+    """The same toward the y of the scope's link. `ssle handeye` measures it, and the next."""
+    shaft_offset_m: tuple[Across, Across] = (0.0, 0.0)
+    """From the axis that the scope turns about to the lens, as y and z of the scope's link."""
     stop_stretch: tuple[Stretch, Stretch] = (0.0, 0.0)
     """The field stop's shape, as `Ellipse.stretch` in the lens frame."""
     notch: Notch | None = None

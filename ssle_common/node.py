@@ -1,41 +1,38 @@
-"""What every node shares: parameters, publishing, newest-frame input, diagnostics and shutdown."""
+"""What every node shares: parameters, publishing, diagnostics and shutdown."""
 
 import os
 import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
 from typing import Any, NoReturn, TypeVar
 
 import cv2
-import numpy as np
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
-from rcl_interfaces.msg import ParameterDescriptor
+from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.clock import Clock, ClockType
-from rclpy.event_handler import SubscriptionEventCallbacks
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
+from rclpy.parameter import Parameter
 from rclpy.publisher import Publisher
-from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
-from sensor_msgs.msg import Image, JointState
 
-from ssle_common.encoder import EncoderLog
 from ssle_common.environment import dds_environment
 from ssle_common.errors import InputError, WorkError, exit_status
-from ssle_common.frames import AngleTopic, decode_message
-from ssle_common.geometry import RECTIFIED_SIZE_PX
 from ssle_common.health import Health, Level
-from ssle_common.messages import stamp_ns, status_message
-from ssle_common.names import DIAGNOSTICS_TOPIC, NAMESPACE, ROLL_TOPIC, absolute_topic
+from ssle_common.messages import HAS_TF, ros_type, status_message, to_ros
+from ssle_common.names import DIAGNOSTICS_TOPIC, MOUNT_LINKS, NAMESPACE
+from ssle_common.records import Records, TFMessage
 
 Value = TypeVar("Value", bool, int, float, str)
-FrameHandler = Callable[[np.ndarray, Image], str | None]
-"""Takes the grey image and its message; returns why the frame gave no result, or None."""
+Settings = TypeVar("Settings", bound=Any)
 
-QUEUE, ENCODER_QUEUE = 5, 50
+QUEUE, TF_QUEUE = 5, 200
 START_UP_S = 6.0
 """For this long, waiting for the first frame is not worth a line in the log."""
 
@@ -44,25 +41,68 @@ class SsleNode(Node):
     def __init__(self, name: str) -> None:
         super().__init__(name, namespace=NAMESPACE)
         self.health = Health()
+        self._outputs: dict[str, Publisher] = {}
+        self._latched: set[str] = set()
         self._last_message = ""
         self._quiet_until_s = time.monotonic() + START_UP_S
         self._diagnostics = self.create_publisher(DiagnosticArray, DIAGNOSTICS_TOPIC, QUEUE)
         self.every(1.0, self._report)
 
-    def setting(self, name: str, default: Value) -> Value:
-        """Declare and read a parameter that is fixed at start-up."""
-        descriptor = ParameterDescriptor(read_only=True, dynamic_typing=True)
-        value: Any = self.declare_parameter(name, default, descriptor).value
-        kind = type(default)
-        # YAML makes an integer of `rate_hz: 26`, and of a folder named 2027.
-        if not (type(value) is kind or (type(value) is int and kind is not bool)):
-            raise InputError(f"the parameter {name} must be of type {kind.__name__}, not {value!r}")
-        return kind(value)
+    def setting(self, name: str, default: Value, read_only: bool = True) -> Value:
+        """Declare and read a parameter, which by default is fixed at start-up."""
+        descriptor = ParameterDescriptor(read_only=read_only, dynamic_typing=True)
+        return _like(default, name, self.declare_parameter(name, default, descriptor).value)
+
+    def live_settings(self, defaults: Settings, change: Callable[[Settings], None]) -> Settings:
+        """Declare and read a dataclass's fields. `change` refuses later values by `InputError`."""
+        known = asdict(defaults)
+        current = replace(defaults, **{n: self.setting(n, v, False) for n, v in known.items()})
+
+        def on_set(parameters: list[Parameter]) -> SetParametersResult:
+            nonlocal current
+            ours = (p for p in parameters if p.name in known)
+            try:
+                if given := {p.name: _like(known[p.name], p.name, p.value) for p in ours}:
+                    change(wanted := replace(current, **given))
+                    current = wanted
+            except InputError as error:
+                return SetParametersResult(successful=False, reason=str(error))
+            return SetParametersResult(successful=True)
+
+        self.add_on_set_parameters_callback(on_set)
+        return current
 
     def threads_setting(self) -> int:
         if not 1 <= (threads := self.setting("threads", 1)) <= 64:
             raise InputError(f"the parameter threads must be from 1 to 64, not {threads}")
         return threads
+
+    def held_setting(self) -> str:
+        if (held := self.setting("mount", "head")) not in MOUNT_LINKS:
+            raise InputError(f"the parameter mount must be head or scope, not {held!r}")
+        return held
+
+    def advertise(self, topic: str, kind: Any, latched: bool = False, depth: int = QUEUE) -> None:
+        """For records of this class. Without `tf2_msgs`, transforms go nowhere."""
+        if kind is TFMessage and not HAS_TF:
+            return
+        qos = QoSProfile(depth=TF_QUEUE if kind is TFMessage else depth)
+        if latched:
+            qos = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+            self._latched.add(topic)
+        self._outputs[topic] = self.create_publisher(ros_type(kind.__msgtype__), topic, qos)
+
+    def readers(self, topic: str) -> int:
+        return self._outputs[topic].get_subscription_count() if topic in self._outputs else 0
+
+    def send(self, records: Records) -> None:
+        """Builds nothing for a topic that nobody reads, unless it is latched."""
+        for topic, build in records.items():
+            if topic in self._latched or self.readers(topic):
+                record = build()
+                self._outputs[topic].publish(
+                    to_ros(record) if hasattr(record, "__msgtype__") else record
+                )
 
     def every(self, period_s: float, callback: Callable[[], None]) -> None:
         """A timer that also runs while simulated time stands still."""
@@ -102,76 +142,12 @@ class SsleNode(Node):
                 self.get_logger().warning(report.message)
 
 
-def publish_if_read(publisher: Publisher, build: Callable[[], Any]) -> None:
-    """Do no work for a topic that nobody reads."""
-    if publisher.get_subscription_count():
-        publisher.publish(build())
-
-
-class FrameInput:
-    """Hands a node the newest image of a topic, and records each frame in the node's health.
-
-    Large best-effort frames get lost, so it subscribes reliable unless a publisher cannot be.
-    """
-
-    def __init__(self, node: SsleNode, topic: str, handler: FrameHandler) -> None:
-        self._node, self._topic, self._handler = node, topic, handler
-        self._last_number: int | None = None
-        self._numbered = True
-        self._subscribe(ReliabilityPolicy.RELIABLE)
-        node.health.idle_message = f"no frames arrive on {self._subscription.topic_name}"
-        node.every(0.5, self._match_publishers)
-
-    def _subscribe(self, reliability: ReliabilityPolicy) -> None:
-        self._reliability = reliability
-        self._subscription = self._node.create_subscription(
-            Image,
-            self._topic,
-            self._on_image,
-            QoSProfile(depth=1, reliability=reliability),
-            event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=False),
-        )
-
-    def _match_publishers(self) -> None:
-        topic = self._subscription.topic_name
-        publishers = self._node.get_publishers_info_by_topic(topic)
-        if len(publishers) > 1:
-            self._node.health.warn(f"{len(publishers)} publishers mix their frames on {topic}")
-        self._numbered = len(publishers) <= 1
-        offered = {publisher.qos_profile.reliability for publisher in publishers}
-        best_effort = ReliabilityPolicy.BEST_EFFORT
-        wanted = best_effort if best_effort in offered else ReliabilityPolicy.RELIABLE
-        if wanted != self._reliability:
-            self._node.destroy_subscription(self._subscription)
-            self._subscribe(wanted)
-
-    def _on_image(self, message: Image, info: dict[str, Any]) -> None:
-        # The queue holds one frame, so a gap in the publisher's numbering counts those it lost.
-        number, last = info.get("publication_sequence_number"), self._last_number
-        dropped = max(0, number - last - 1) if number and last and self._numbered else 0
-        self._last_number = number
-        try:
-            problem = self._handler(decode_message(message), message)
-        except (InputError, cv2.error, np.linalg.LinAlgError) as error:
-            problem = f"unusable frame: {' '.join(str(error).split())}"
-            # Answer as for a black frame, so that no reader is left with the last good result.
-            self._handler(np.zeros((RECTIFIED_SIZE_PX, RECTIFIED_SIZE_PX), np.uint8), message)
-        latency_s = (time.time_ns() - info["source_timestamp"]) / 1e9
-        self._node.health.record(latency_s, problem, dropped)
-
-
-def encoder_input(node: SsleNode, topic: AngleTopic) -> EncoderLog:
-    """A log that fills from the topic. Best effort matches any publisher."""
-    log, name = EncoderLog(topic.joint, keep=2000), absolute_topic(topic.name)
-    if name == f"{NAMESPACE}/{ROLL_TOPIC}":
-        raise InputError(f"{name} is the tracker's own output, not an encoder")
-
-    def on_sample(message: JointState) -> None:
-        log.add(message, stamp_ns(message.header) or node.get_clock().now().nanoseconds)
-
-    qos = QoSProfile(depth=ENCODER_QUEUE, reliability=ReliabilityPolicy.BEST_EFFORT)
-    node.create_subscription(JointState, name, on_sample, qos)
-    return log
+def _like(default: Value, name: str, value: Any) -> Value:
+    kind = type(default)
+    # YAML makes an integer of `rate_hz: 26`, and of a serial number.
+    if not (type(value) is kind or (type(value) is int and kind is not bool)):
+        raise InputError(f"the parameter {name} must be of type {kind.__name__}, not {value!r}")
+    return kind(value)
 
 
 def start_ros(arguments: list[str]) -> None:
@@ -181,6 +157,19 @@ def start_ros(arguments: list[str]) -> None:
         rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
     except RuntimeError as error:
         raise InputError(f"ROS cannot start: {str(error).split(', at ')[0]}") from error
+
+
+@contextmanager
+def command_node(name: str) -> Iterator[tuple[SsleNode, SingleThreadedExecutor]]:
+    """For a command that listens for a while."""
+    start_ros([])
+    try:
+        node, executor = SsleNode(name), SingleThreadedExecutor()
+        executor.add_node(node)
+        yield node, executor
+        node.close()
+    finally:
+        rclpy.try_shutdown()
 
 
 def run_node(create: Callable[[], SsleNode]) -> NoReturn:

@@ -4,6 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
+from ssle_common.links import Transform
+
 
 def transform(rotation: Rotation | None = None, position_m: ArrayLike = (0, 0, 0)) -> np.ndarray:
     T = np.eye(4)
@@ -24,6 +26,15 @@ def from_vector(rotation_rad: ArrayLike, position_m: ArrayLike = (0, 0, 0)) -> n
 
 def rotation_of(T: np.ndarray) -> Rotation:
     return Rotation.from_matrix(T[..., :3, :3])
+
+
+def matrix_of(link: Transform) -> np.ndarray:
+    return from_quaternion(link.position_m, link.q_xyzw)
+
+
+def link_of(parent: str, child: str, T_parent_child: np.ndarray) -> Transform:
+    q_xyzw, position_m = rotation_of(T_parent_child).as_quat(), T_parent_child[:3, 3]
+    return Transform(parent, child, tuple(q_xyzw.tolist()), tuple(position_m.tolist()))
 
 
 def rescaled(T: np.ndarray, scale: float) -> np.ndarray:

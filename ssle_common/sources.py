@@ -38,9 +38,9 @@ def open_source(
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     if storage := [file for file in files if file.suffix.lower() in BAG_SUFFIXES]:
-        from ssle_common.bags import open_bag  # Loading the message types takes a while.
+        from ssle_common.bags import Bag  # Loading the message types takes a while.
 
-        return open_bag(path, storage, topic, angles)
+        return Bag(path, storage).images(topic, angles)
     if topic or angles:
         raise InputError(f"{path}: a topic was given, but this is not a rosbag")
     if images := [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]:

@@ -1,16 +1,20 @@
 """A node's view of `/tf`. The wheels of ROS have no `tf2_ros`."""
 
 import threading
+import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from ssle_common.messages import HAS_TF
-from ssle_common.node import SsleNode
+from ssle_common.names import STATIC_TF_TOPIC, TF_TOPIC
+from ssle_common.node import TF_QUEUE, SsleNode
 from ssle_common.transforms import TransformTree
 
-TF_QUEUE = 200
+POSE_WAIT_S = 0.3
+"""A frame may be ahead of the newest transform."""
 
 
 class TransformInput(TransformTree):
@@ -25,12 +29,25 @@ class TransformInput(TransformTree):
 
         latched = QoSProfile(depth=TF_QUEUE, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         lossy = QoSProfile(depth=TF_QUEUE, reliability=ReliabilityPolicy.BEST_EFFORT)
-        node.create_subscription(TFMessage, "/tf_static", lambda m: self._add_all(m, True), latched)
-        node.create_subscription(TFMessage, "/tf", lambda m: self._add_all(m, False), lossy)
+        node.create_subscription(
+            TFMessage, STATIC_TF_TOPIC, lambda m: self._add_all(m, True), latched
+        )
+        node.create_subscription(TFMessage, TF_TOPIC, lambda m: self._add_all(m, False), lossy)
 
     def lookup(self, target: str, source: str, stamp_ns: int) -> np.ndarray | None:
         with self._lock:
             return super().lookup(target, source, stamp_ns)
+
+    def await_pose(
+        self, target: str, source: str, stamp_ns: int, pause: Callable[[float], None] = time.sleep
+    ) -> np.ndarray | None:
+        """`lookup`, with a short wait. `pause` must let the node receive meanwhile."""
+        deadline_s = time.monotonic() + POSE_WAIT_S
+        while (
+            T := self.lookup(target, source, stamp_ns)
+        ) is None and time.monotonic() < deadline_s:
+            pause(0.005)
+        return T
 
     def _add_all(self, message: Any, static: bool) -> None:
         with self._lock:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ssle_common.frames import stamp_of
 from ssle_common.poses import between, from_quaternion
 
 MAX_GAP_NS = 250_000_000
@@ -50,28 +51,43 @@ class TransformTree:
     def __init__(self, keep_ns: int = 10 * 10**9) -> None:
         self._keep_ns = keep_ns
         self._links: dict[str, tuple[str, PoseLog | Sample]] = {}
+        self.contested: set[str] = set()
+        """Frames that have been given more than one parent."""
 
     def add(self, message: Any, static: bool) -> None:
         """A `geometry_msgs/TransformStamped`, from rclpy or from a bag. Ignores an invalid one."""
-        t, q, stamp = (
-            message.transform.translation,
-            message.transform.rotation,
-            message.header.stamp,
-        )
+        t, q = message.transform.translation, message.transform.rotation
         sample = (t.x, t.y, t.z, q.x, q.y, q.z, q.w)
         if not (abs(t.x + t.y + t.z) < 1e9 and 0.9 < q.x**2 + q.y**2 + q.z**2 + q.w**2 < 1.1):
             return
         parent, child = message.header.frame_id.lstrip("/"), message.child_frame_id.lstrip("/")
         known_parent, log = self._links.get(child, ("", ()))
+        if known_parent not in ("", parent):
+            self.contested.add(child)
         if static:
             self._links[child] = parent, sample
             return
         if known_parent != parent or not isinstance(log, PoseLog):
             self._links[child] = parent, (log := PoseLog(self._keep_ns))
-        log.add(stamp.sec * 10**9 + stamp.nanosec, sample)
+        log.add(stamp_of(message), sample)
+
+    def frames(self) -> set[str]:
+        return {name for child, link in self._links.copy().items() for name in (child, link[0])}
+
+    def parent(self, frame: str) -> str | None:
+        return self._links[frame][0] if frame in self._links else None
 
     def connects(self, target: str, source: str) -> bool:
         return self.chain(target)[-1] == self.chain(source)[-1]
+
+    def gap(self, target: str, source: str) -> str | None:
+        """If they do not connect, words that name the frame whose parent is missing."""
+        if self.connects(target, source):
+            return None
+        if target not in self.frames():
+            return f"no transform names the frame {target}"
+        top = self.chain(source)[-1]
+        return f"no transform gives {top} a parent, so it does not connect with {target}"
 
     def lookup(self, target: str, source: str, stamp_ns: int) -> np.ndarray | None:
         """`T_target_source`; None if they do not connect, or a link has no sample for that time."""

@@ -1,18 +1,18 @@
 """The depth node: rectified frames in; depth, point clouds and the nearest range out."""
 
-import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from sensor_msgs.msg import CameraInfo, Image, PointCloud2, Range
-from std_msgs.msg import Header
 
-from ssle_common import messages, names
+from ssle_common import names
 from ssle_common.errors import InputError
-from ssle_common.geometry import field_extent
-from ssle_common.node import QUEUE, FrameInput, SsleNode, publish_if_read
+from ssle_common.frames import stamp_of
+from ssle_common.inputs import FrameInput
+from ssle_common.node import SsleNode
 from ssle_ros.depth.carrier import load_depth_rig
 from ssle_ros.depth.estimator import DepthEstimator
+from ssle_ros.depth.topics import DEPTH_TOPICS, depth_records
 
 
 class DepthNode(SsleNode):
@@ -26,33 +26,13 @@ class DepthNode(SsleNode):
         self._estimator = DepthEstimator(self._rig, Path(model) if model else None, threads)
         self.health.facts["backend"] = self._estimator.backend.name
 
-        self._points = self.create_publisher(PointCloud2, names.POINTS_TOPIC, QUEUE)
-        self._range = self.create_publisher(Range, "range", QUEUE)
-        self._depth = self.create_publisher(Image, names.DEPTH_TOPIC, QUEUE)
-        self._info = self.create_publisher(CameraInfo, "depth/camera_info", QUEUE)
-        self._stddev = self.create_publisher(Image, "depth/stddev", QUEUE)
-        self._preview = self.create_publisher(Image, "depth/preview", QUEUE)
+        for topic, kind in DEPTH_TOPICS.items():
+            self.advertise(topic, kind)
         FrameInput(self, names.RECTIFIED_TOPIC, self._on_frame)
 
-    def _on_frame(self, rectified: np.ndarray, message: Image) -> str | None:
+    def _on_frame(self, rectified: np.ndarray, message: Any) -> str | None:
         frame, range_m = self._estimator.estimate(rectified), self._rig.working_range_m
-        header = Header(stamp=message.header.stamp, frame_id=names.SCOPE_FRAME)
-
-        def nearest() -> Range:
-            # A Range points along x, as the scope's link does and its optical frame does not.
-            along_x = Header(stamp=header.stamp, frame_id=names.SCOPE_LINK)
-            field_of_view_rad = 2 * math.atan(field_extent(self._rig.lens))
-            return messages.range_message(frame.nearest_m, range_m, field_of_view_rad, along_x)
-
-        publish_if_read(self._range, nearest)
-        publish_if_read(self._points, lambda: messages.cloud_message(frame.points_m(), header))
-        publish_if_read(self._depth, lambda: messages.image_message(frame.depth_m, header))
-        publish_if_read(self._info, lambda: messages.pinhole_message(frame.camera, header))
-        publish_if_read(self._stddev, lambda: messages.image_message(frame.stddev_m, header))
-        publish_if_read(
-            self._preview, lambda: messages.image_message(frame.preview(range_m), header)
-        )
-
+        self.send(depth_records(frame, self._rig, stamp_of(message)))
         too_near = frame.too_near
         self.health.observed["too_near"] = str(too_near).lower()
         if too_near:

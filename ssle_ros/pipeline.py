@@ -16,6 +16,8 @@ from ssle_ros.depth.estimator import DepthEstimator, DepthFrame
 class Measurement:
     track: Track
     depth: DepthFrame
+    rectified: np.ndarray
+    """Black without a pose."""
 
     def camera_points_m(self) -> np.ndarray:
         """`(n, 3)` trusted points, in the optical frame of the raw image."""
@@ -45,9 +47,8 @@ class Pipeline:
     ) -> Measurement:
         """Takes what `Tracker.track` does. A frame with no depth says why in `depth.problem`."""
         track = self.tracker.track(image, stamp_ns, encoder_rad)
+        rectified = self.rectifier.rectify(image, track.pose)
         if track.pose is None:
             problem = f"{track.problem}, so no stripes can be decoded"
-            return Measurement(track, DepthFrame.blind(self.estimator.camera, problem))
-        return Measurement(
-            track, self.estimator.estimate(self.rectifier.rectify(image, track.pose))
-        )
+            return Measurement(track, DepthFrame.blind(self.estimator.camera, problem), rectified)
+        return Measurement(track, self.estimator.estimate(rectified), rectified)

@@ -2,15 +2,18 @@ import math
 import os
 from pathlib import Path
 
+import psutil
 import pytest
 from helpers import ssle
 from hypothesis import settings
+from rides import write_ride
 from sweeps import sweep_frames
 
 from endovggt_ros.model.predictor import Predictor
 from ssle_common.environment import prepare_process
 from ssle_common.errors import WorkError
 from ssle_common.rig import load_rig
+from ssle_ros.camera import genicam
 from ssle_ros.pipeline import Pipeline
 from ssle_ros.sim.dataset import write_set
 from ssle_ros.sim.scope import SimulatedScope
@@ -67,6 +70,27 @@ def shared():
         pytest.skip("SSLE_TEST_DATA does not name the outside test data")
     root = Path(os.environ["SSLE_TEST_DATA"])
     return root / "data" if (root / "data").is_dir() else root
+
+
+@pytest.fixture(scope="session")
+def arm_bag(rig, tmp_path_factory):
+    """Tissue, from a UR5 that holds the head of a turning scope. The frames are 0.25 s apart."""
+    return write_ride(tmp_path_factory.mktemp("arm"), rig, "head", 8, loop=40, seed=11)
+
+
+@pytest.fixture(scope="session")
+def aravis():
+    try:
+        return genicam.aravis()
+    except WorkError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def own_network():
+    """Looking for cameras must not find a real one."""
+    if [name for name, link in psutil.net_if_stats().items() if link.isup] != ["lo"]:
+        pytest.skip("the tests have no network namespace of their own")
 
 
 @pytest.fixture(scope="session")

@@ -7,8 +7,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 from plyfile import PlyData
-from rosbags.rosbag2 import Writer
-from rosbags.typesys import Stores, get_typestore
+
+from ssle_common import records
+from ssle_common.bag_writer import bag_writer
 
 SSLE = [sys.executable, "-c", "from ssle_cli.main import ssle; ssle()"]
 ROOT = Path(__file__).parents[1]
@@ -79,20 +80,17 @@ def without_notch(frame):
     return np.where(outside, frame.image[:20, :20].mean().round(), frame.image).astype(np.uint8)
 
 
+def write_images(path, stamped, storage="mcap"):
+    with bag_writer(path, storage) as write:
+        for stamp_ns, image in stamped:
+            write("camera/image_raw", stamp_ns, records.image(image, records.header(stamp_ns)))
+
+
 def write_bag(path, images, rolls_rad=()):
     """Images 0.1 s apart, and an encoder on /roll."""
-    store = get_typestore(Stores.ROS2_JAZZY)
-    types, kinds = store.types, ("sensor_msgs/msg/Image", "sensor_msgs/msg/JointState")
-    with Writer(path, version=8) as writer:
-        topics = zip(("/image", "/roll"), kinds, strict=True)
-        connections = [writer.add_connection(*topic, typestore=store) for topic in topics]
+    with bag_writer(path, "sqlite3") as write:
         for n, image in enumerate(images):
-            stamp_ns, (height, width) = (10 + n) * 10**8, image.shape
-            stamp = types["builtin_interfaces/msg/Time"](*divmod(stamp_ns, 10**9))
-            header, none = types["std_msgs/msg/Header"](stamp, ""), np.empty(0)
-            contents = [(height, width, "mono8", 0, width, image.ravel())]
-            contents += [(["scope"], np.array([roll]), none, none) for roll in rolls_rad[n : n + 1]]
-            for connection, kind, content in zip(connections, kinds, contents, strict=False):
-                writer.write(
-                    connection, stamp_ns, store.serialize_cdr(types[kind](header, *content), kind)
-                )
+            stamp_ns = (10 + n) * 10**8
+            write("/image", stamp_ns, records.image(image, records.header(stamp_ns)))
+            for roll_rad in rolls_rad[n : n + 1]:
+                write("/roll", stamp_ns, records.joints({"scope": roll_rad}, stamp_ns))

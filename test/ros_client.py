@@ -12,11 +12,15 @@ import psutil
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from helpers import SSLE
+from rcl_interfaces.srv import SetParametersAtomically
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.parameter import Parameter
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import Image
 
-from ssle_common.messages import stamp_ns, time_message
+from ssle_common import records
+from ssle_common.frames import stamp_of
+from ssle_common.messages import to_ros
 from ssle_common.node import start_ros
 
 
@@ -56,21 +60,33 @@ class Client:
         height, width = image.shape
         fields = {"encoding": "mono8", "height": height, "width": width, "step": width} | fields
         message = Image(data=array.array("B", image.tobytes()), **fields)
-        message.header.stamp = time_message(self.next_stamp_ns)
+        message.header.stamp = to_ros(records.time(self.next_stamp_ns))
         self._second += 1
         self._publisher.publish(message)
-        return stamp_ns(message.header)
+        return stamp_of(message)
 
     def exchange(self, image, *topics):
         """Send a frame until each topic has answered the same one; return the answers."""
         stamps = []
 
         def answers():
-            by_stamp = [{stamp_ns(m.header): m for m in self.received[t]} for t in topics]
+            by_stamp = [{stamp_of(m): m for m in self.received[t]} for t in topics]
             common = set(stamps).intersection(*by_stamp)
             return common and [messages[min(common)] for messages in by_stamp]
 
         return self.until(answers, each=lambda: stamps.append(self.send(image)))
+
+    def set(self, node, **values):
+        """Set parameters at one stroke, and return the node's verdict."""
+        name = f"/ssle/{node}/set_parameters_atomically"
+        service = self.node.create_client(SetParametersAtomically, name)
+        self.until(service.service_is_ready)
+        parameters = [
+            Parameter(key, value=value).to_parameter_msg() for key, value in values.items()
+        ]
+        answer = service.call_async(SetParametersAtomically.Request(parameters=parameters))
+        self.until(answer.done)
+        return answer.result().result
 
     def status(self, node, text, each=lambda: None):
         """Wait for a new diagnostic of the node that says this."""
@@ -82,6 +98,10 @@ class Client:
             return [s for s in statuses if s.name == f"/ssle/{node}" and text in s.message]
 
         return self.until(matching, each=each)[0]
+
+
+def values_of(status):
+    return {value.key: value.value for value in status.values}
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from helpers import truth_of
+from helpers import truth_of, write_images
 from sweeps import cloud_score, sweep_frames, true_poses
 
 from endovggt_ros.fusion.reconstructor import Reconstructor
@@ -20,7 +20,6 @@ from endovggt_ros.fusion.window import WINDOW
 from endovggt_ros.model.predictor import Predictor
 from endovggt_ros.offline import reconstruct
 from endovggt_ros.training.scores import path_scores
-from ssle_common.bags import image_bag_writer
 from ssle_common.poses import apply
 from ssle_common.rig import load_rig
 from ssle_common.sources import open_source
@@ -107,9 +106,8 @@ def window(count=32):
 
 def write_loop(folder, white, count, loop):
     frames = sweep_frames(RIG, 8001, loop, white, loop)
-    with image_bag_writer(folder / "bag", "mcap") as write:
-        for n in range(count):
-            write(frames[n % loop].image, (26 + n) * 10**9 // 26)
+    stamped = (((26 + n) * 10**9 // 26, frames[n % loop].image) for n in range(count))
+    write_images(folder / "bag", stamped)
     write_set(folder / "set", RIG, frames[:: loop // 10], None)
 
 

@@ -5,12 +5,12 @@ import math
 import cv2
 import numpy as np
 from helpers import truth_of
-from rosbags.rosbag2 import Writer
-from rosbags.typesys import Stores, get_typestore
 from scipy.optimize import minimize_scalar
 from scipy.spatial import cKDTree
 
-from ssle_common.poses import apply, rotation_of
+from ssle_common import records
+from ssle_common.bag_writer import bag_writer
+from ssle_common.poses import apply, link_of
 from ssle_ros.sim.scope import SimulatedScope
 
 START_NS, STEP_NS = 10**9, 10**8
@@ -63,35 +63,18 @@ def cloud_score(points_m, folder, rescale=False, T_target_world=None):
 
 def write_arm_bag(path, images, T_base_mount, mount="ssle_head_link"):
     """The arm's samples lie either side of each image's stamp, below one static link."""
-    store = get_typestore(Stores.ROS2_JAZZY)
-    types, kinds = store.types, ("sensor_msgs/msg/Image", *["tf2_msgs/msg/TFMessage"] * 2)
-
-    def header(stamp_ns, frame):
-        stamp = types["builtin_interfaces/msg/Time"](*divmod(stamp_ns, 10**9))
-        return types["std_msgs/msg/Header"](stamp, frame)
-
-    def tf(stamp_ns, parent, child, T):
-        shift = types["geometry_msgs/msg/Vector3"](*T[:3, 3])
-        turn = types["geometry_msgs/msg/Quaternion"](*rotation_of(T).as_quat())
-        transform = types["geometry_msgs/msg/Transform"](shift, turn)
-        stamped = types["geometry_msgs/msg/TransformStamped"](
-            header(stamp_ns, parent), child, transform
-        )
-        return types[kinds[1]]([stamped])
-
     T_tool_mount = np.eye(4)[[1, 2, 0, 3]] + np.eye(4, k=3) * 0.3
-    with Writer(path, version=8) as writer:
-        topics = zip(("/image", "/tf", "/tf_static"), kinds, strict=True)
-        connections = [writer.add_connection(*topic, typestore=store) for topic in topics]
 
-        def write(number, stamp_ns, message):
-            writer.write(connections[number], stamp_ns, store.serialize_cdr(message, kinds[number]))
+    def tf(stamp_ns, *link):
+        return records.tf([link_of(*link)], stamp_ns)
 
-        write(2, 0, tf(0, "tool0", mount, T_tool_mount))
+    with bag_writer(path, "sqlite3") as write:
+        write("/tf_static", 0, tf(0, "tool0", mount, T_tool_mount))
         for n, (image, T) in enumerate(zip(images, T_base_mount, strict=True)):
-            stamp_ns, (height, width) = START_NS + n * STEP_NS, image.shape
-            fields = (header(stamp_ns, ""), height, width, "mono8", 0, width, image.ravel())
-            write(1, stamp_ns, tf(stamp_ns + 10**18, "base_link", "on_another_clock", T))
-            write(0, stamp_ns, types[kinds[0]](*fields))
+            stamp_ns = START_NS + n * STEP_NS
+            write("/tf", stamp_ns, tf(stamp_ns + 10**18, "base_link", "on_another_clock", T))
+            write("/image", stamp_ns, records.image(image, records.header(stamp_ns)))
             for at_ns in (stamp_ns - 10**6, stamp_ns + 10**6):
-                write(1, at_ns, tf(at_ns, "base_link", "tool0", T @ np.linalg.inv(T_tool_mount)))
+                write(
+                    "/tf", at_ns, tf(at_ns, "base_link", "tool0", T @ np.linalg.inv(T_tool_mount))
+                )

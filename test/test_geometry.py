@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -13,7 +14,7 @@ from ssle_calib_ros.rectify import Rectifier
 from ssle_common import geometry
 from ssle_common.geometry import Ellipse, ScopePose
 from ssle_common.lens import Lens
-from ssle_common.links import roll_transforms, tip_transform
+from ssle_common.links import fixed_transforms, range_frame, roll_transforms, tip_transform
 from ssle_ros.sim.rigs import random_rig
 
 rigs = st.integers(0, 10**6).map(lambda seed: random_rig(np.random.default_rng(seed)))
@@ -133,14 +134,22 @@ def test_a_ray_keeps_its_rectified_pixel_at_any_turn_and_zoom(rig, angle, radius
 
 
 @given(angles)
-def test_the_raw_image_stays_fixed_to_the_head(roll):
+def test_the_raw_image_stays_fixed_to_the_head(rig, roll):
     joint, raw_axes = roll_transforms(roll, head_is_root=True)
-    R_head_camera = rotation(joint) @ rotation(tip_transform(0)) @ rotation(raw_axes)
+    R_head_camera = rotation(joint) @ rotation(tip_transform(rig.lens)) @ rotation(raw_axes)
     np.testing.assert_allclose(R_head_camera, [[0, 0, 1], [-1, 0, 0], [0, -1, 0]], atol=1e-9)
     reverse = roll_transforms(roll, head_is_root=False)[0]
     assert (reverse.parent, reverse.child) == (joint.child, joint.parent)
     np.testing.assert_allclose(rotation(reverse), rotation(joint).T, atol=1e-9)
 
 
-def test_an_angled_scope_looks_away_from_its_notch():
-    assert rotation(tip_transform(30))[:, 2] == pytest.approx((math.sqrt(3) / 2, 0, -0.5))
+@given(st.floats(-90, 90), st.floats(-90, 90))
+def test_an_angled_scope_looks_away_from_its_notch_and_its_range_looks_with_it(rig, pitch, yaw):
+    lens = replace(rig.lens, view_angle_deg=pitch, view_yaw_deg=yaw)
+    pitch, yaw = math.radians(pitch), math.radians(yaw)
+    axis = (math.cos(pitch) * math.cos(yaw), math.cos(pitch) * math.sin(yaw), -math.sin(pitch))
+    assert rotation(tip_transform(lens))[:, 2] == pytest.approx(axis, abs=1e-9)
+    R = {"ssle_scope_link": np.eye(3)}
+    for link in fixed_transforms(lens):
+        R[link.child] = R[link.parent] @ rotation(link)
+    assert R[range_frame(lens)][:, 0] == pytest.approx(axis, abs=1e-9)

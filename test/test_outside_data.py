@@ -7,9 +7,11 @@ import pytest
 import real_stripes
 import safety
 import studies
+import yaml
 from helpers import cloud_errors_mm, depth_score, json_lines, read_ply, ssle, truth_of
 
 from ssle_calib_ros.tracker import Tracker
+from ssle_common.bags import Bag
 from ssle_common.errors import InputError
 from ssle_common.lens import Head, Lens
 from ssle_common.rig import Optics
@@ -122,3 +124,14 @@ def test_bags_that_ros_wrote(shared):
     for name in ("talker_mcap", "split_sqlite3", "empty_sqlite3"):
         with pytest.raises(InputError, match="holds no images"):
             open_source(shared / "real/bags" / name)
+
+
+def test_no_message_of_those_bags_is_lost(shared):
+    folders = sorted((shared / "real/bags").iterdir())
+    for folder in folders:
+        stated = yaml.safe_load((folder / "metadata.yaml").read_text())
+        count = stated["rosbag2_bagfile_information"]["message_count"]
+        bag = Bag(folder, sorted([*folder.glob("*.mcap"), *folder.glob("*.db3")]))
+        times_ns = [each.time_ns for each in bag.read({topic for topic, _ in bag.counts})]
+        assert len(times_ns) == bag.counts.total() == count and times_ns == sorted(times_ns)
+    assert len(folders) >= 6

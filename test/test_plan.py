@@ -1,12 +1,12 @@
 import pytest
 
-from ssle_cli.plan import plan_graph
+from ssle_cli.plan import Request, plan_graph
 from ssle_common.errors import InputError
 
 
 def planned(tmp_path, text):
     (tmp_path / "p.yaml").write_text(text)
-    return plan_graph("sim", params=str(tmp_path / "p.yaml")).nodes
+    return plan_graph(Request("sim", params=str(tmp_path / "p.yaml"))).nodes
 
 
 @pytest.mark.parametrize("node", ["/ssle/depth", "ssle/depth", "depth", "/**"])
@@ -32,6 +32,6 @@ def test_a_slip_is_named(tmp_path, text, cause):
 
 
 def test_a_source_and_a_rig_decide_the_nodes(bag):
-    assert set(plan_graph("topic").nodes) == {"tracker"}
-    assert set(plan_graph("topic", "reference").nodes) == {"tracker", "depth"}
-    assert set(plan_graph(str(bag)).nodes) == {"camera", "tracker"}
+    assert set(plan_graph(Request("topic")).nodes) == {"tracker"}
+    assert set(plan_graph(Request("topic", "reference")).nodes) == {"tracker", "depth"}
+    assert set(plan_graph(Request(str(bag))).nodes) == {"camera", "tracker"}

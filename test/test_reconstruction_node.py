@@ -12,9 +12,9 @@ from std_srvs.srv import Trigger
 from sweeps import cloud_score, true_poses
 from test_reconstruct import T_BASE_WORLD, T_HEAD_CAMERA, images_of
 
-from ssle_common import messages
-from ssle_common.links import Transform
-from ssle_common.poses import rotation_of
+from ssle_common import messages, records
+from ssle_common.frames import stamp_of
+from ssle_common.poses import link_of
 
 METRIC, UNSCALED, PATH = (f"endovggt/{name}" for name in ("points", "points_unscaled", "path"))
 
@@ -36,7 +36,7 @@ def show(ros, image, topic, each=lambda: None):
         stamps.append(ros.send(image))
 
     def cloud():
-        return [m for m in ros.received[topic] if m.width and messages.stamp_ns(m.header) in stamps]
+        return [m for m in ros.received[topic] if m.width and stamp_of(m) in stamps]
 
     return ros.until(cloud, each=send, every_s=1.0)[0]
 
@@ -69,14 +69,18 @@ def test_the_cloud_grows_is_saved_and_reset_and_follows_the_light_and_the_arm(
 
         tf = pytest.importorskip("tf2_msgs.msg")
         arm = ros.node.create_publisher(tf.TFMessage, "/tf", 10)
+
+        def without_the_mount():
+            tool = link_of("base_link", "tool0", np.eye(4))
+            arm.publish(messages.to_ros(records.tf([tool], ros.next_stamp_ns)))
+            ros.send(images_of(white_sweep)[0])
+
+        ros.status("endovggt", "no transform gives ssle_head_link a parent", without_the_mount)
         for image, T in zip(images_of(stripe_sweep)[:3], true_poses(stripe_sweep), strict=False):
 
             def move(T=T_BASE_WORLD @ T @ T_HEAD_CAMERA.T):
-                link = Transform("base_link", "ssle_head_link", rotation_of(T).as_quat())
-                message = messages.transform_message(link, messages.time_message(ros.next_stamp_ns))
-                shift = message.transform.translation
-                shift.x, shift.y, shift.z = T[:3, 3]
-                arm.publish(tf.TFMessage(transforms=[message]))
+                link = link_of("base_link", "ssle_head_link", T)
+                arm.publish(messages.to_ros(records.tf([link], ros.next_stamp_ns)))
 
             cloud = show(ros, image, METRIC, move)
         points_m = messages.colored_points_from_message(cloud)[0]

@@ -1,9 +1,11 @@
 """`ssle run` and `ssle demo` as processes: their sources, and how they end."""
 
+import array
 import os
 import re
 import signal
 import time
+from functools import partial
 
 import cv2
 import psutil
@@ -11,10 +13,10 @@ import pytest
 from helpers import read_ply, ssle, truth_of
 from rclpy.qos import ReliabilityPolicy
 from ros_client import Run, client
-from sensor_msgs.msg import CameraInfo, Image, JointState, PointCloud2
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, JointState, PointCloud2, Range
 
 from ssle_common.environment import DDS_PROFILE_VARIABLES, dds_environment
-from ssle_common.messages import stamp_ns
+from ssle_common.frames import stamp_of
 
 
 def nodes_of(run, count):
@@ -36,9 +38,7 @@ def test_a_bags_stamps_reach_every_output(bag):
     with Run("run", "--source", bag, "--rig", bag / "rig.yaml"), client() as ros:
         for topic, kind in topics.items():
             ros.listen(topic, kind)
-        ros.until(
-            lambda: all({stamp_ns(m.header) for m in ros.received[t]} == stamps for t in topics)
-        )
+        ros.until(lambda: all({stamp_of(m) for m in ros.received[t]} == stamps for t in topics))
 
 
 def test_a_recording_played_once_loses_not_even_its_first_frame(image_set, tmp_path):
@@ -58,6 +58,33 @@ def test_a_best_effort_driver_on_its_own_topic_is_tracked_without_a_rig(turning)
         joint, info = ros.exchange(turning[0].image, "scope/joint_states", "scope/camera_info")
         assert joint.position[0] == pytest.approx(turning[0].pose.roll_rad, abs=0.001)
         assert info.k[0] == 0 and not ros.node.count_publishers("/ssle/points")
+
+
+def test_compressed_images_are_tracked_on_the_topic_or_below_it(turning):
+    png = array.array("B", cv2.imencode(".png", turning[0].image)[1].tobytes())
+    message = CompressedImage(format="mono8; png compressed ", data=png)
+    with Run("run", "--source", "topic", "--topic", "cam"), client() as ros:
+        ros.listen("scope/image_raw", Image)
+        for second, topic in enumerate(("/cam/compressed", "/cam"), 1):
+            driver = ros.node.create_publisher(CompressedImage, topic, 1)
+            message.header.stamp.sec = second
+            raw = ros.until(
+                lambda s=second: [
+                    m for m in ros.received["scope/image_raw"] if m.header.stamp.sec == s
+                ],
+                each=partial(driver.publish, message),
+            )[0]
+            assert raw.encoding == "mono8" and bytes(raw.data) == turning[0].image.tobytes()
+            ros.node.destroy_publisher(driver)
+
+
+def test_the_nodes_run_where_cv_bridge_is_broken(turning, tmp_path, monkeypatch):
+    (tmp_path / "cv_bridge.py").write_text("raise AttributeError('_ARRAY_API not found')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    with Run("run", "--source", "topic", "--rig", "reference"), client() as ros:
+        ros.advertise()
+        ros.listen("range", Range)
+        assert ros.exchange(turning[0].image, "range")[0].range > 0.05
 
 
 @pytest.mark.parametrize("delay_s", [0.0, 0.3, 1.0, 2.5, 6.0])

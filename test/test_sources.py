@@ -1,19 +1,22 @@
+import json
 import shutil
 from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
+import yaml
+from helpers import write_images
 from hypothesis import given
 from hypothesis import strategies as st
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, Writer
 from rosbags.typesys import Stores, get_typestore
 
-from ssle_common.bags import COMPRESSED_IMAGE, image_bag_writer
 from ssle_common.errors import InputError
 from ssle_common.frames import decode_message
 from ssle_common.sources import open_source
 
+COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
 GREY = np.arange(256, dtype=np.uint8).reshape(16, 16)
 
 
@@ -106,9 +109,7 @@ def test_a_video_keeps_its_frames_and_rate(tmp_path):
 
 @pytest.mark.parametrize("storage", ["mcap", "sqlite3"])
 def test_a_bag_keeps_images_and_stamps_even_without_its_metadata(tmp_path, storage):
-    with image_bag_writer(tmp_path / "bag", storage) as write:
-        write(GREY, 5_000_000_001)
-        write(255 - GREY, 6_000_000_002)
+    write_images(tmp_path / "bag", [(5_000_000_001, GREY), (6_000_000_002, 255 - GREY)], storage)
     (tmp_path / "bag/metadata.yaml").unlink()
     np.testing.assert_array_equal(loaded(tmp_path / "bag"), [GREY, 255 - GREY])
     stamps = [frame.stamp_ns for frame in open_source(tmp_path / "bag").frames()]
@@ -133,3 +134,49 @@ def test_a_damaged_bag_is_named(bag, tmp_path):
     cut.write_bytes(cut.read_bytes()[:5000])
     with pytest.raises(InputError, match=r"cut\.mcap: not a readable rosbag"):
         loaded(cut)
+
+
+@pytest.mark.parametrize("mode", [CompressionMode.FILE, CompressionMode.MESSAGE])
+def test_a_compressed_bag_whose_metadata_has_another_qos_loses_nothing(tmp_path, mode):
+    write_compressed_images(tmp_path / "bag", ["/image"], mode)
+    metadata = yaml.safe_load((tmp_path / "bag/metadata.yaml").read_text())
+    (topic,) = metadata["rosbag2_bagfile_information"]["topics_with_message_count"]
+    times = {
+        k: {"sec": 0, "nsec": 0} for k in ("deadline", "lifespan", "liveliness_lease_duration")
+    }
+    kinds = dict.fromkeys(("history", "depth", "reliability", "durability", "liveliness"), 1)
+    qos = times | kinds | {"avoid_ros_namespace_conventions": False}
+    topic["topic_metadata"]["offered_qos_profiles"] = json.dumps([qos])
+    (tmp_path / "bag/metadata.yaml").write_text(yaml.safe_dump(metadata))
+    assert len(loaded(tmp_path / "bag")) == 1
+
+
+RED_BGR = np.full((8, 8, 3), (0, 0, 200), np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("form", "stored"),
+    [
+        ("png", RED_BGR),
+        ("rgb8; png compressed bgr8", RED_BGR),
+        ("rgb8; tiff compressed ", RED_BGR[..., ::-1]),
+        ("bayer_rggb8; png compressed ", np.tile(np.uint8([[200, 0], [0, 0]]), (4, 4))),
+    ],
+)
+def test_red_stays_red_however_image_transport_compressed_it(form, stored):
+    compressed = SimpleNamespace(format=form, data=cv2.imencode(".png", stored)[1])
+    assert decode_message(compressed, color=True)[3, 3].tolist() == [200, 0, 0]
+    assert decode_message(compressed)[3, 3] in (59, 60)
+
+
+def test_a_bayer_image_that_was_compressed_as_grey_is_no_mosaic():
+    data = cv2.imencode(".png", GREY)[1]
+    compressed = SimpleNamespace(format="bayer_rggb8; jpeg compressed mono8", data=data)
+    np.testing.assert_array_equal(decode_message(compressed), GREY)
+
+
+@pytest.mark.parametrize(("encoding", "luma"), [("yuv422", 1), ("yuv422_yuy2", 0)])
+def test_yuv_gives_its_brightness(encoding, luma):
+    pixels = np.full((16, 16, 2), 128, np.uint8)
+    pixels[..., luma] = GREY
+    np.testing.assert_array_equal(decode_message(message(pixels, encoding)), GREY)

@@ -5,13 +5,16 @@ import math
 import cv2
 import numpy as np
 import pytest
+import torch
 from helpers import angle_error_deg, without_notch
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from ros_client import Run, client
 from sensor_msgs.msg import CameraInfo, Image, JointState, PointCloud2, Range
 
 from ssle_calib_ros.raw_camera import raw_camera
-from ssle_common.messages import stamp_ns
+from ssle_common import records
+from ssle_common.frames import decode_message, stamp_of
+from ssle_common.messages import to_ros
 from ssle_ros.sim.scope import SimulatedScope
 
 TOPICS = {
@@ -90,7 +93,7 @@ def test_tf_turns_the_scopes_frame_into_the_raw_images(ros, turning):
     links = ["head_link", "scope_link", "scope_optical_frame", "camera_optical_frame"]
     assert [t.header.frame_id for t in chain] == [f"ssle_{name}" for name in links[:-1]]
     assert [t.child_frame_id for t in chain] == [f"ssle_{name}" for name in links[1:]]
-    assert stamp_ns(joint.header) in stamps
+    assert stamp_of(joint) in stamps
     # The notch is up in the scope's frame, so the raw image's axes are turned back by the roll.
     q = raw_axes.transform.rotation
     assert (
@@ -129,7 +132,7 @@ def test_a_malformed_message_is_reported_and_reads_as_blind(ros, turning):
         "unusable frame",
         each=lambda: stamps.append(ros.send(turning[0].image, height=5000)),
     )
-    answers = ros.until(lambda: [m for m in ros.received["range"] if stamp_ns(m.header) in stamps])
+    answers = ros.until(lambda: [m for m in ros.received["range"] if stamp_of(m) in stamps])
     assert math.isnan(answers[0].range)
 
 
@@ -150,6 +153,55 @@ def test_too_near_reads_as_minus_infinity_but_the_cloud_holds_none(ros, rig):
     ros.status("depth", "nearer than 55 mm", each=lambda: ros.send(image))
 
 
+@pytest.mark.parametrize("level", [4, 60, 255])
+def test_the_range_is_never_that_of_what_lies_behind_something_featureless(ros, turning, level):
+    frame = turning[0]
+    center, radius_px = np.int32(frame.pose.boundary.center_px), frame.pose.boundary.radius_px
+    hidden = cv2.circle(frame.image.copy(), center, round(0.35 * radius_px), level, -1)
+    cloud, nearest = ros.exchange(hidden, "points", "range")
+    assert np.isfinite(floats(cloud, 3)).mean() > 0.2 and not math.isfinite(nearest.range)
+
+
+@pytest.mark.parametrize(("seed", "near_m"), [(102, 0.015), (109, 0.031), (114, 0.045)])
+def test_a_near_organ_before_a_far_wall_reads_as_minus_infinity(ros, rig, seed, near_m):
+    scope, (y, x) = SimulatedScope(rig, seed, (720, 540)), np.mgrid[-1:1:256j, -1:1:256j]
+    scope.scene.relief[0, 1] = math.log(near_m)
+    scope.scene.relief[0, 2] = torch.tensor(1 - 3 * np.hypot(x - 0.2, y))
+    assert ros.exchange(scope.frame().image, "range")[0].range == -math.inf
+
+
+def test_a_drivers_camera_info_changes_nothing_whatever_its_stamps(ros, turning):
+    driver = ros.node.create_publisher(CameraInfo, "/ssle/camera/camera_info", 1)
+    driver.publish(CameraInfo(height=1080, width=1440, k=[9.0] * 9))
+    (info,) = ros.exchange(turning[0].image, "scope/camera_info")
+    assert info.k[0] > 500 and not driver.get_subscription_count()
+
+
+def test_stock_tools_read_our_clouds(ros, turning):
+    point_cloud2 = pytest.importorskip("sensor_msgs_py.point_cloud2")
+    (cloud,) = ros.exchange(turning[0].image, "points")
+    points_m = point_cloud2.read_points_numpy(cloud, reshape_organized_cloud=False)
+    np.testing.assert_array_equal(points_m.reshape(256, 256, 3), floats(cloud, 3))
+    fused = to_ros(records.colored_cloud(np.eye(3), np.uint8([[1, 2, 3]] * 3), records.header(0)))
+    assert point_cloud2.read_points(fused)["rgb"].view("<u4").tolist() == [0x010203] * 3
+
+
+def test_stock_tools_read_our_images(ros, turning):
+    bridge = pytest.importorskip("cv_bridge", exc_type=ImportError).CvBridge()
+    topics = ("depth/image_rect", "depth/preview", "rectified/image_rect", "scope/image_raw")
+    depth, preview, rectified, raw = ros.exchange(turning[0].image, *topics)
+    np.testing.assert_array_equal(bridge.imgmsg_to_cv2(depth), floats(depth))
+    np.testing.assert_array_equal(bridge.imgmsg_to_cv2(raw, "mono8"), turning[0].image)
+    for message in (preview, rectified):
+        np.testing.assert_array_equal(
+            bridge.imgmsg_to_cv2(message, "rgb8"), decode_message(message, True)
+        )
+    deep = np.uint16([[1, 256, 65535]])
+    np.testing.assert_array_equal(
+        bridge.imgmsg_to_cv2(to_ros(records.image(deep, records.header(0)))), deep
+    )
+
+
 def test_a_burst_ends_on_the_newest_frame_and_counts_the_rest(ros, turning):
     def counts():
         values = {v.key: v.value for v in ros.status("depth", "no frames arrive").values}
@@ -159,7 +211,7 @@ def test_a_burst_ends_on_the_newest_frame_and_counts_the_rest(ros, turning):
     ros.exchange(small, "points")
     before = counts()
     stamps = [ros.send(small) for _ in range(200)]
-    ros.until(lambda: stamp_ns(ros.received["points"][-1].header) == stamps[-1])
+    ros.until(lambda: stamp_of(ros.received["points"][-1]) == stamps[-1])
     frames, _ = counts() - before
     tracker = {v.key: v.value for v in ros.status("tracker", "no frames arrive").values}
     assert frames < 200 and int(tracker["dropped"]) > 0

@@ -10,8 +10,9 @@ from ros_client import Run, client
 from sensor_msgs.msg import CameraInfo, JointState, PointCloud2
 from studies import mounted, opencv_gap_px
 
+from ssle_common import records
 from ssle_common.geometry import Ellipse, ScopePose
-from ssle_common.messages import joint_message, time_message
+from ssle_common.messages import to_ros
 from ssle_common.rig import Optics, save_rig
 
 SCOPE, Q = Drawn(marks=(("triangle", 0.0),)), -0.02 + 0.015j
@@ -78,8 +79,10 @@ def test_a_joint_state_turns_the_calibration_of_a_scope_with_no_notch(rig, tmp_p
         def send():
             # The image's stamp lies half way between two samples.
             for ms, turn in ((-10, -0.1), (10, 0.1)):
-                stamp = time_message(ros.next_stamp_ns + ms * 10**6)
-                encoder.publish(joint_message("scope", scope.angle + math.pi / 2 + turn, stamp))
+                stamp = ros.next_stamp_ns + ms * 10**6
+                encoder.publish(
+                    to_ros(records.joints({"scope": scope.angle + math.pi / 2 + turn}, stamp))
+                )
             ros.send(image)
 
         ros.until(lambda: infos and infos[-1].k[0], each=send)

@@ -1,7 +1,7 @@
 """Calibration boards: their points, their picture, and finding them in an image."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -144,6 +144,19 @@ class Board:
 
 # Ubuntu 24.04's OpenCV 4.6 has only the older ArUco functions.
 _HAS_DETECTOR = hasattr(getattr(cv2, "aruco", None), "CharucoDetector")
+
+
+def find_board(
+    boards: Iterable[Board], image: np.ndarray, quick: bool
+) -> tuple[Board, Detection] | None:
+    """Which of `Board.variants` shows, and where."""
+    found: dict[Board, Detection] = {}
+    for board in boards:
+        # The wrong layout of a ChArUco board matches a few corners too.
+        rival = all(board.pattern == other.pattern for other in found)
+        if rival and (detection := board.detect(image, quick)):
+            found[board] = detection
+    return max(found.items(), key=lambda item: len(item[1].pixels), default=None)
 
 
 def parse_size(text: str) -> tuple[int, int]:

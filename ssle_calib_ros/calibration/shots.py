@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ssle_calib_ros.calibration.board import Board, Detection
+from ssle_calib_ros.calibration.board import Board, Detection, find_board
 from ssle_calib_ros.finder import Finder
 from ssle_calib_ros.rim import Rim
 from ssle_calib_ros.ring import directions
@@ -137,17 +137,9 @@ class Collector:
                 self._say(f"{spare.name}: skipped: {MAX_SHOTS} other poses tell more")
 
     def _shoot(self, frame: Frame, image: np.ndarray, quick: bool) -> Shot:
-        if min(image.shape) < MIN_SIDE_PX:
+        if min(image.shape) < MIN_SIDE_PX or not (seen := find_board(self.boards, image, quick)):
             raise InputError("no board found")
-        found_boards: dict[Board, Detection] = {}
-        for board in self.boards:
-            # The wrong layout of a ChArUco board matches a few corners too.
-            rival = all(board.pattern == other.pattern for other in found_boards)
-            if rival and (detection := board.detect(image, quick)):
-                found_boards[board] = detection
-        if not found_boards:
-            raise InputError("no board found")
-        board, detection = max(found_boards.items(), key=lambda item: len(item[1].pixels))
+        board, detection = seen
         self.boards, self.saw_board = [board], True
         if (found := Finder((Notch(),)).find(image)) is None:
             raise InputError("no scope boundary found")

@@ -12,7 +12,7 @@ from ssle_common.errors import InputError
 from ssle_common.lens import Lens, Spread, distortion_key
 from ssle_common.rig import describe
 
-SAME_LAYOUT_DEG = 2.0
+SAME_LAYOUT_DEG, SAME_VIEW_DEG = 2.0, 5.0
 SAME_FOCAL = 0.1
 
 
@@ -44,7 +44,9 @@ def batch_mean(lenses: Mapping[Path, Lens]) -> Lens:
             **distortion_key(Distortion(first.distortion.model, mean(distortions))),
             principal_point_radii=mean(principals),
             rotation_center_radii=mean(centers) if all(centers) else None,
-            view_angle_deg=first.view_angle_deg,
+            view_angle_deg=mean([[lens.view_angle_deg] for lens in lenses.values()])[0],
+            view_yaw_deg=mean([[lens.view_yaw_deg] for lens in lenses.values()])[0],
+            shaft_offset_m=mean([lens.shaft_offset_m for lens in lenses.values()]),
             stop_stretch=mean([lens.stop_stretch for lens in lenses.values()]),
             notch=first.notch,
             other_notches=first.other_notches,
@@ -64,7 +66,7 @@ def _difference(a: Lens, b: Lens) -> str | None:
         return "distortion model differs (calibrate all with one --model)"
     if abs(b.focal_length_radii / a.focal_length_radii - 1) > SAME_FOCAL:
         return f"focal length differs by over {SAME_FOCAL:.0%}"
-    if a.view_angle_deg != b.view_angle_deg:
+    if abs(a.view_angle_deg - b.view_angle_deg) > SAME_VIEW_DEG:
         return "view angle differs"
     placed = (
         any(

@@ -17,6 +17,8 @@ from ssle_ros.depth.carrier import Carrier
 from ssle_ros.depth.judge import Judge
 
 MIN_TOO_NEAR_PIXELS = 16
+BLIND_RADIUS_PX = 22
+"""Of a hole, so about 12° across. Edges, shadows and glints leave narrower ones."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class DepthFrame:
     """float32 `(256, 256)`; NaN where `depth_m` is not finite."""
     problem: str | None = None
     """Why the frame has no depth at all, unless that is only because it is too near."""
+    lit: np.ndarray | None = None
+    """bool `(256, 256)`: where there should be depth."""
 
     @classmethod
     def blind(cls, camera: Pinhole, problem: str) -> "DepthFrame":
@@ -42,9 +46,16 @@ class DepthFrame:
 
     @property
     def nearest_m(self) -> float:
-        """The smallest depth; -Inf when a region is too near, NaN when nothing is measured."""
+        """The smallest depth; -Inf when a region is too near, NaN when one is blind.
+
+        What hides the stripes may be nearer than all that shows around it.
+        """
         if self.too_near:
             return -math.inf
+        if self.lit is not None:
+            holes = (np.isnan(self.depth_m) & self.lit).view(np.uint8)
+            if cv2.distanceTransform(holes, cv2.DIST_L2, 3).max() > BLIND_RADIUS_PX:
+                return math.nan
         measured = self.depth_m[self.depth_m > 0]
         return float(measured.min()) if measured.size else math.nan
 
@@ -93,4 +104,4 @@ class DepthEstimator:
         depth_m, stddev_m = self.backend.run(rectified)
         depth_m, problem = self.judge.review(rectified, depth_m)
         stddev_m[np.isnan(depth_m)] = np.nan
-        return DepthFrame(self.camera, depth_m, stddev_m, problem)
+        return DepthFrame(self.camera, depth_m, stddev_m, problem, self.judge.lit)

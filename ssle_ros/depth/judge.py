@@ -33,7 +33,8 @@ class Judge:
         rig = carrier.rig
         rays = Pinhole.covering(rig.lens, DEPTH_SIZE_PX).lens_rays()
         lit = np.hypot(*carrier.mask_at(rays, carrier.depth_m)) < rig.projector.lit_radius
-        self._lit_pixels = np.count_nonzero(lit & geometry.in_field(rig.lens, DEPTH_SIZE_PX))
+        self.lit = lit & geometry.in_field(rig.lens, DEPTH_SIZE_PX)
+        self._lit_pixels = np.count_nonzero(self.lit)
 
     def reset(self) -> None:
         self._fits = None

@@ -14,6 +14,7 @@ from ssle_ros.depth.stripes import find_stripes
 
 PROFILES = 9
 SATURATED = 254
+MAX_SATURATED, MIN_PEAK, MIN_CONTRAST = 0.01, 60, 0.3
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,24 @@ class Contrast:
     """Grey levels."""
     saturated: float
     """The share of the measured pixels."""
+
+    def __str__(self) -> str:
+        return (
+            f"contrast {self.michelson:.2f}, period {self.period_px:.1f} px, "
+            f"levels {self.valley:.0f} to {self.peak:.0f}, {self.saturated:.1%} saturated"
+        )
+
+
+def contrast_advice(found: Contrast | None, image: np.ndarray) -> str | None:
+    """`found` is `measure_contrast` of the image."""
+    if found is None:
+        return "lower the exposure" if (image >= SATURATED).mean() > 10 * MAX_SATURATED else None
+    advice = {
+        "lower the exposure": found.saturated > MAX_SATURATED,
+        "raise the exposure": found.peak < MIN_PEAK,
+        "refocus, or shut out other light": found.michelson < MIN_CONTRAST,
+    }
+    return next((words for words, needed in advice.items() if needed), None)
 
 
 def measure_contrast(image: np.ndarray, boundary: Ellipse | None) -> Contrast | None:

@@ -8,15 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from ssle_calib_ros.raw_camera import raw_camera
-from ssle_common.bags import check_sqlite_path, image_bag_writer
-from ssle_common.errors import InputError
-from ssle_common.files import make_folder, write_file, write_image
+from ssle_common import records
+from ssle_common.bag_writer import Write, bag_writer
+from ssle_common.files import make_empty_folder, make_folder, write_file, write_image
 from ssle_common.frames import frame_name
+from ssle_common.handeye_file import mount_yaml
+from ssle_common.names import BASE_FRAME, CAMERA_FRAME, RAW_IMAGE_TOPIC, STATIC_TF_TOPIC
 from ssle_common.rig import Rig
 from ssle_ros.reference.sets import start_set, write_depth
+from ssle_ros.sim.ride import LOOP_S, Ride, arm_records
 from ssle_ros.sim.scope import SimulatedFrame
 
 BAG_START_NS, BAG_RATE_HZ = 1_700_000_000 * 10**9, 26
+ARM_STEP_NS = 8_000_000
 
 
 def write_set(
@@ -26,31 +30,52 @@ def write_set(
     bag: str | None,
     names: Sequence[str] | None = None,
     unrelated: bool = False,
+    ride: Ride | None = None,
 ) -> None:
-    """`folder` must be new or empty. `bag` is "mcap" or "sqlite3", or None for image files."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder}: exists and is not an empty folder; it is left as it is")
-    if bag == "sqlite3":
-        check_sqlite_path(folder)
-    make_folder(folder)
+    """`folder` must be new or empty. `bag` is "mcap" or "sqlite3", or None for image files.
+
+    With a `ride`, whose frames these are, the bag also holds the arm's motion.
+    """
     truth: dict[str, Any] = {}
     with ExitStack() as stack:
         if bag:
-            folder.rmdir()  # The bag's writer insists on making it.
-            write_bag = stack.enter_context(image_bag_writer(folder, bag))
+            write = stack.enter_context(bag_writer(folder, bag))
         else:
+            make_empty_folder(folder)
             make_folder(folder / "images")
         start_set(folder, rig, unrelated)
+        arm = _ArmRecorder(ride, folder, write) if ride else None
         for index, frame in enumerate(frames):
             name = names[index] if names else frame_name(index)
             truth[name] = _truth(rig, frame)
             if bag:
-                truth[name]["stamp_ns"] = stamp_ns = BAG_START_NS + index * 10**9 // BAG_RATE_HZ
-                write_bag(frame.image, stamp_ns)
+                since_ns = index * ride.step_ns if ride else index * 10**9 // BAG_RATE_HZ
+                truth[name]["stamp_ns"] = stamp_ns = BAG_START_NS + since_ns
+                if arm:
+                    arm.record_past(since_ns)
+                header = records.header(stamp_ns, CAMERA_FRAME)
+                write(RAW_IMAGE_TOPIC, stamp_ns, records.image(frame.image, header))
             else:
                 write_image(folder / "images" / f"{name}.png", frame.image)
             write_depth(folder, name, frame.depth_m)
     write_file(folder / "truth.json", json.dumps(truth, indent=1).encode())
+
+
+class _ArmRecorder:
+    """Samples the arm on its own beat, as its controller does."""
+
+    def __init__(self, ride: Ride, folder: Path, write: Write) -> None:
+        self._ride, self._write, self._since_ns = ride, write, -3 * ARM_STEP_NS // 2
+        write(STATIC_TF_TOPIC, BAG_START_NS + self._since_ns, records.tf(ride.fixed_links))
+        write_file(folder / "handeye.calib", mount_yaml(ride.mount, "handeye", BASE_FRAME))
+
+    def record_past(self, since_ns: int) -> None:
+        while self._since_ns < since_ns:
+            self._since_ns += ARM_STEP_NS
+            stamp_ns = BAG_START_NS + self._since_ns
+            angles_rad = self._ride.joint_angles(math.tau * self._since_ns / 1e9 / LOOP_S)
+            for topic, build in arm_records(angles_rad, stamp_ns).items():
+                self._write(topic, stamp_ns, build())
 
 
 def _truth(rig: Rig, frame: SimulatedFrame) -> dict[str, Any]:

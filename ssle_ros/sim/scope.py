@@ -56,7 +56,7 @@ class SimulatedScope:
         uniform, side = self._rng.uniform, min(size_px)
         x, y = (length / 2 + side * uniform(-0.01, 0.01) for length in size_px)
         boundary = Ellipse((x, y), side * uniform(0.385, 0.445), rig.head.stretch)
-        self._start = ScopePose(boundary, uniform(0, math.tau))
+        self.start = ScopePose(boundary, uniform(0, math.tau))
 
     def frame(self, turn_rad: float = 0.0, T_start_now: np.ndarray | None = None) -> SimulatedFrame:
         """The view after the scope's lens frame has moved, and has then turned on the head."""
@@ -65,7 +65,7 @@ class SimulatedScope:
         frame = self._shoot(
             self.rig, seen_from(self.scene, T_start_now), self._look, turn_rad, turn_rad
         )
-        T_lens_camera = from_vector((0, 0, -self._start.notch_angle_rad))
+        T_lens_camera = from_vector((0, 0, -self.start.notch_angle_rad))
         return replace(frame, T_world_camera=T_start_now @ T_lens_camera)
 
     def sweep(self) -> Sweep:
@@ -76,19 +76,23 @@ class SimulatedScope:
         """From now on, in place of the projector."""
         self.rig, self._look = white_light(self.rig, self._look)
 
-    def board_pair(
-        self, board: Board, T_lens_board: np.ndarray, turn_rad: float
-    ) -> tuple[SimulatedFrame, SimulatedFrame]:
-        """A board under a lamp beside the scope, and then under the projector."""
-        focal_px = self.rig.lens.focal_length_radii * self._start.boundary.radius_px
+    def board_frame(
+        self, board: Board, T_lens_board: np.ndarray, turn_rad: float, stripes: bool = False
+    ) -> SimulatedFrame:
+        """A board under a lamp beside the scope, or under the projector."""
+        focal_px = self.rig.lens.focal_length_radii * self.start.boundary.radius_px
         scene = BoardScene(board, T_lens_board, focal_px, self._draw.device)
         paper = replace(self._look, subsurface_share=0 * self._look.subsurface_share)
+        if stripes:
+            return self._shoot(self.rig, scene, paper, turn_rad, 0.0)
         plain = replace(paper, stripe_contrast=0 * paper.stripe_contrast)
         lamp = replace(self.rig, projector=Projector((0.02, -0.015, 0), (0, 0, 0), -0.5, 2.0))
-        return (
-            self._shoot(lamp, scene, plain, turn_rad, 0.0),
-            self._shoot(self.rig, scene, paper, turn_rad, 0.0),
-        )
+        return self._shoot(lamp, scene, plain, turn_rad, 0.0)
+
+    def board_pair(
+        self, board: Board, T_lens_board: np.ndarray, turn_rad: float
+    ) -> list[SimulatedFrame]:
+        return [self.board_frame(board, T_lens_board, turn_rad, lit) for lit in (False, True)]
 
     def calibration_frames(self, board: Board, pairs: int) -> Iterator[SimulatedFrame]:
         """Each `board_pair` in turn, at three angles and at distances all through the range."""
@@ -99,7 +103,7 @@ class SimulatedScope:
     def _shoot(
         self, rig: Rig, scene: AnyScene, look: Look, turn_rad: float, scene_turn_rad: float
     ) -> SimulatedFrame:
-        pose = self._start.turned(self.rig.lens.rotation_center_radii, turn_rad)
+        pose = self.start.turned(self.rig.lens.rotation_center_radii, turn_rad)
         (width, height), device = self.size_px, self._draw.device
         rows, columns = self._window(pose)
         x = torch.arange(columns.start, columns.stop, device=device)

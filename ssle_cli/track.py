@@ -1,10 +1,8 @@
-"""`ssle track` and `ssle depth`: every frame of an input, in order, without ROS."""
+"""`ssle track`: every frame of an input, in order, without ROS."""
 
 import cmath
 import json
 import math
-import os
-from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
@@ -12,13 +10,9 @@ from tqdm import tqdm
 from ssle_calib_ros.orbit import Orbit
 from ssle_calib_ros.raw_camera import raw_camera
 from ssle_calib_ros.tracker import Track, Tracker
-from ssle_cli.progress import readable_frames, say
-from ssle_common.errors import InputError
-from ssle_common.files import make_folder, write_file, write_image, write_ply
+from ssle_cli.progress import readable_frames
 from ssle_common.frames import Frame, FrameSource
-from ssle_common.names import SCOPE_FRAME
 from ssle_common.rig import load_optics
-from ssle_ros.depth.carrier import load_depth_rig
 
 
 def track_frames(source: FrameSource, rig_name: str | None, as_json: bool) -> None:
@@ -31,51 +25,6 @@ def track_frames(source: FrameSource, rig_name: str | None, as_json: bool) -> No
         orbit, pose = tracker.inspector.orbit, track.pose or track.coasted_pose
         K = raw_camera(optics.lens, pose).K if optics and pose else None
         tqdm.write(_track_json(frame, track, orbit, K) if as_json else _track_text(frame, track))
-
-
-def measure_frames(source: FrameSource, rig_name: str, output: Path, model: Path | None) -> None:
-    # Tracking alone starts faster without ONNX Runtime.
-    from ssle_ros.pipeline import Pipeline
-
-    rig = load_depth_rig(rig_name)
-    _check_names(source, output)
-    pipeline = Pipeline(rig, model, threads=min(4, os.cpu_count() or 1))
-    camera = pipeline.estimator.camera
-    frames = measured = 0
-    for frame, image in readable_frames(source):
-        if not frames:
-            make_folder(output)
-            intrinsics = {"frame": SCOPE_FRAME, "size_px": camera.size_px, "K": camera.K.tolist()}
-            write_file(output / "depth_camera.json", json.dumps(intrinsics).encode())
-        if not source.is_sequence:
-            pipeline.reset()
-        measurement = pipeline.measure(image, frame.stamp_ns, frame.encoder_rad)
-        depth, stem = measurement.depth, Path(frame.name).stem
-        write_ply(output / f"{stem}.ply", measurement.camera_points_m())
-        write_image(output / f"{stem}_depth.tiff", depth.depth_m)
-        write_image(output / f"{stem}_preview.png", depth.preview(rig.working_range_m))
-        if depth.problem:
-            say(f"{frame.name}: no points: {depth.problem}")
-        if depth.too_near:
-            note = "too near: a surface is nearer than the working range, and gives no points"
-            say(f"{frame.name}: {note}")
-        frames, measured = frames + 1, measured + bool((depth.depth_m > 0).any())
-    say(f"{output}: {measured} of {frames} frames have points")
-
-
-def _check_names(source: FrameSource, output: Path) -> None:
-    """Refuse to let one result overwrite another, or to mix results with their inputs."""
-    if source.is_sequence:
-        return
-    if output.resolve() == source.path.resolve():
-        raise InputError(f"{output}: the results would become inputs; choose another folder")
-    names: dict[str, str] = {}
-    for frame in source.frames():
-        stem = Path(frame.name).stem
-        if names.setdefault(stem, frame.name) != frame.name:
-            raise InputError(
-                f"{source.path}: {names[stem]} and {frame.name} would share {stem}.ply"
-            )
 
 
 def _track_json(frame: Frame, track: Track, orbit: Orbit | None, K: np.ndarray | None) -> str:

@@ -1,0 +1,1 @@
+"""`ssle doctor`: checks of the set-up, each with its fix."""

@@ -1,0 +1,83 @@
+"""Checks of the scope: its rig file, the back end, and what a frame shows."""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+from ssle_calib_ros.tracker import Tracker
+from ssle_cli.doctor.finding import Finding
+from ssle_common.geometry import RECTIFIED_SIZE_PX
+from ssle_common.rig import Optics, Rig, load_rig
+from ssle_ros.depth.carrier import Carrier
+from ssle_ros.depth.estimator import DepthEstimator
+from ssle_ros.pipeline import Pipeline
+from ssle_ros.projector.mask import contrast_advice, measure_contrast
+
+CALIBRATE = "ssle calibrate INPUT --board 11x8 --square-mm 5 -o rig.yaml"
+TIMED_FRAMES = 5
+
+
+def check_rig(name: str | None, optics: Optics | None) -> Iterator[Finding]:
+    if optics is None:
+        yield Finding(
+            "warn",
+            "none is given, and without one there is no depth",
+            f"give --rig, from: {CALIBRATE}",
+        )
+    elif not isinstance(optics, Rig):
+        yield Finding(
+            "warn",
+            f"{name} has no projector, so no depth",
+            "calibrate with X_board and X_stripes pairs",
+        )
+    elif optics == load_rig("reference"):
+        yield Finding("warn", f"{name} is the simulator's rig, and fits no real scope", CALIBRATE)
+    else:
+        near_m, far_m = Carrier(optics).rig.working_range_m
+        yield Finding("ok", f"{name} gives depth from {1000 * near_m:.0f} to {1000 * far_m:.0f} mm")
+
+
+def check_backend() -> Iterator[Finding]:
+    backend = DepthEstimator(load_rig("reference")).backend
+    blank, times_s = np.zeros((RECTIFIED_SIZE_PX, RECTIFIED_SIZE_PX), np.uint8), []
+    for _ in range(TIMED_FRAMES):
+        start_s = time.perf_counter()
+        backend.run(blank)
+        times_s.append(time.perf_counter() - start_s)
+    yield Finding("ok", f"{backend.name} runs the model in {1000 * min(times_s):.1f} ms")
+
+
+def check_image(image: np.ndarray | None, optics: Optics | None) -> Iterator[Finding]:
+    if image is None:
+        yield Finding("skip", "there is no frame to judge")
+        return
+    boundary = Tracker().track(image).boundary
+    found = measure_contrast(image, boundary)
+    advice = contrast_advice(found, image)
+    if found:
+        yield Finding("warn" if advice else "ok", str(found), advice or "")
+    elif optics is None or isinstance(optics, Rig):
+        yield Finding(
+            "FAIL",
+            "no stripes show",
+            advice or "switch the projector on, aim at a surface in range, and focus",
+        )
+    if boundary is None:
+        yield Finding(
+            "FAIL", "no scope boundary shows", "zoom out until the whole circle does, and light it"
+        )
+    elif isinstance(optics, Rig) and found:
+        yield _check_depth(image, optics)
+
+
+def _check_depth(image: np.ndarray, rig: Rig) -> Finding:
+    depth = Pipeline(rig).measure(image).depth
+    if depth.problem or depth.lit is None:
+        return Finding(
+            "FAIL", f"no depth: {depth.problem}", "look it up under Diagnostics in docs/nodes.md"
+        )
+    seen = f"depth on {np.mean(depth.depth_m[depth.lit] > 0):.0%} of the lit field"
+    if depth.too_near:
+        return Finding("warn", f"{seen}; some of it is too near", "draw the scope back")
+    return Finding("ok", seen)
