@@ -82,10 +82,10 @@ def test_a_camera_is_chosen_by_its_serial_number_or_by_being_alone():
 
 def test_only_the_newest_frame_is_taken_and_the_rest_are_counted(camera):
     camera.apply(SMALL)
-    camera.newest(1.0)
+    first = camera.newest(1.0)
     time.sleep(0.05)
     capture = camera.newest(1.0)
-    assert capture.image.shape == (32, 64) and capture.skipped >= 1
+    assert capture.image.shape == (32, 64) and capture.number - first.number >= capture.arrived > 1
 
 
 def test_no_stale_frame_is_taken_after_a_stall(camera):

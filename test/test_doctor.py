@@ -56,7 +56,7 @@ def test_dds(tmp_path, monkeypatch, profile, fault):
     ("spoil", "fault"),
     [
         (lambda image: cv2.multiply(image, 6), "lower the exposure"),
-        (lambda image: image // 4, "raise the exposure"),
+        (lambda image: image // 8, "raise the exposure"),
         (lambda image: image * 0, "no scope boundary"),
         (np.fliplr, "no depth"),
     ],

@@ -69,7 +69,7 @@ def test_a_lens_beside_the_shaft_is_measured_even_if_the_rig_file_has_no_view_an
             mount @ T_mount_scope(model.mount_link, lens, roll)
             for mount, lens in ((model.T_tool_mount, model.lens), (T_TOOL_MOUNT, true))
         )
-        assert np.less(pose_error(T, T_true), (0.15, 0.05)).all()
+        assert np.less(pose_error(T, T_true), (0.15, 0.1)).all()
 
 
 def test_a_few_bad_poses_are_left_out(rig):

@@ -1,4 +1,4 @@
-"""The UR5, the scope's description, MoveIt's and the vendor driver's files, and the RViz layouts."""
+"""The UR5, and the files for its description, MoveIt, the vendor's driver and RViz."""
 
 import math
 from functools import partial
@@ -85,7 +85,8 @@ def test_the_macro_ends_at_the_mount_and_wraps_the_shaft_behind_the_lens(tmp_pat
 def test_moveit_gets_every_key_in_its_type_and_no_gaps_between_voxels(rig):
     content = yaml.safe_load((ROOT / "config/sensors_3d.yaml").read_text())
     (name,), voxel_m = content["sensors"], content["octomap_resolution"]
-    assert {key: type(value) for key, value in (sensor := content[name]).items()} == {
+    sensor = content[name]
+    assert {key: type(value) for key, value in sensor.items()} == {
         **dict.fromkeys(("sensor_plugin", "point_cloud_topic", "filtered_cloud_topic"), str),
         **dict.fromkeys(("max_range", "padding_offset", "padding_scale", "max_update_rate"), float),
         "point_subsample": int,
@@ -168,4 +169,4 @@ def test_an_rviz_layout_matches_the_running_graph_and_a_scene_of_ten_centimetres
 def test_the_doctor_finds_the_running_chain(riding):
     report = ssle("doctor", "--rig", "reference").stdout
     assert "base_link connects with ssle_head_link, through tool0" in report
-    assert "frames came on /ssle/camera/image_raw" in report and "of the lit field" in report
+    assert "frames come on /ssle/camera/image_raw" in report and "of the lit field" in report

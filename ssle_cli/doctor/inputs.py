@@ -1,5 +1,7 @@
 """Checks of where the frames and the arm's poses come from."""
 
+import math
+import time
 from collections.abc import Iterator
 from contextlib import closing
 from importlib.util import find_spec
@@ -18,7 +20,8 @@ from ssle_ros.camera.exposure import Meter
 from ssle_ros.camera.genicam import Camera, choose_device, find_devices
 from ssle_ros.camera.settings import CameraSettings
 
-LISTENING_S = 3.0
+LISTENING_S, ENOUGH_S = 6.0, 1.5
+"""DDS may take seconds to find the other nodes. Once frames come, TF gets a moment too."""
 METERING_FRAMES, FRAMES_A_STEP = 40, 4
 _ATTACH = "give the launch file handeye:=FILE, from `ssle handeye`"
 
@@ -37,8 +40,8 @@ class Inputs:
     ) -> Iterator[Finding]:
         if source:
             yield self._read(source)
-        elif find_spec("rclpy") and (count := self._listen(topic)):
-            yield Finding("ok", f"{count} frames came on {_topic(topic)} in {LISTENING_S:.0f} s")
+        elif find_spec("rclpy") and self._listen(topic):
+            yield Finding("ok", f"frames come on {_topic(topic)}")
         elif topic:
             yield Finding(
                 "FAIL",
@@ -94,16 +97,20 @@ class Inputs:
         self.image = frames[0].load()
         return Finding("ok", "{0} holds frames of {2}x{1}".format(source.path, *self.image.shape))
 
-    def _listen(self, topic: str | None) -> int:
+    def _listen(self, topic: str | None) -> bool:
         from ssle_cli.live_node import listening
         from ssle_common.messages import HAS_TF
 
         with listening(topic, None) as listener:
             self._tree = listener.transforms if HAS_TF else None
+            first_s = math.inf
             for frame in listener.frames(LISTENING_S):
+                first_s = min(first_s, time.monotonic())
+                if time.monotonic() > first_s + ENOUGH_S:
+                    break
                 self.image = frame.load()
                 self._stamps_ns.append(frame.stamp_ns or 0)
-        return len(self._stamps_ns)
+        return bool(self._stamps_ns)
 
     def _grab(self, serial: str) -> Finding:
         """With the camera node's own settings and metering."""

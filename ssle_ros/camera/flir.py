@@ -84,18 +84,17 @@ class FlirFeed(Feed):
 
     def _stream(self, camera: Camera) -> None:
         clock, health = CameraClock(), self.node.health
-        heard_s, settled, dropped = time.monotonic(), 0, 0
+        heard_s, settled, number = time.monotonic(), 0, 0
         while not self._stopping.is_set():
             if self._adjust(camera):
                 heard_s, settled = time.monotonic(), 0
             self._exposure_us = camera.exposure_us
             capture = camera.newest(GRAB_S)
             self._incomplete += capture.incomplete
-            dropped += capture.incomplete + capture.skipped
             health.facts["incomplete"] = str(self._incomplete)
             if capture.incomplete:
                 health.warn("frames arrive incomplete: check the cable and the buffers")
-            if capture.image is not None or capture.incomplete or capture.skipped:
+            if capture.arrived:
                 heard_s = time.monotonic()
             elif time.monotonic() - heard_s > SILENCE_S + SILENCE_FRAMES / camera.rate_hz:
                 raise CameraLost(f"{camera.device} has stopped sending frames")
@@ -105,9 +104,10 @@ class FlirFeed(Feed):
             taken_ns = clock.host_ns(capture.camera_ns, capture.arrival_ns)
             taken_ns -= round(500 * camera.exposure_us)
             self.send_image(capture.image, self._stamp(taken_ns))
+            dropped = max(0, capture.number - number - 1) if number else 0
             health.record((time.monotonic_ns() - taken_ns) / 1e9, dropped=dropped)
             health.observed = {"exposure_us": f"{camera.exposure_us:.0f}"}
-            settled, dropped = settled + 1, 0
+            settled, number = settled + 1, capture.number
             if settled > SETTLING_FRAMES and not self._settings.exposure_us:
                 self._to_meter = capture.image, camera.exposure_us
 

@@ -47,9 +47,11 @@ class Capture:
     camera_ns: int = 0
     arrival_ns: int = 0
     """Of the frame's first packet, on the monotonic clock."""
+    number: int = 0
+    """The camera's own count, whose gaps are the frames that we did not take."""
+    arrived: int = 0
     incomplete: int = 0
-    skipped: int = 0
-    """Whole frames that were too old."""
+    """Of those that arrived."""
 
 
 @cache
@@ -135,7 +137,7 @@ class Camera:
             buffers.append(self._stream.try_pop_buffer())
         buffers.pop()
         whole = [b for b in buffers if b.get_status() == aravis().BufferStatus.SUCCESS]
-        capture = Capture(None, incomplete=len(buffers) - len(whole), skipped=len(whole))
+        capture = Capture(None, arrived=len(buffers), incomplete=len(buffers) - len(whole))
         # While we are held up the buffers fill, and then even the last of them grows old.
         age_ns = time.time_ns() - whole[-1].get_system_timestamp() if whole else 0
         if whole and age_ns < 1e9 * (STALE_S + 1 / self.rate_hz):
@@ -144,7 +146,7 @@ class Camera:
                 image=_image(whole[-1]),
                 camera_ns=whole[-1].get_timestamp(),
                 arrival_ns=time.monotonic_ns() - age_ns,
-                skipped=len(whole) - 1,
+                number=whole[-1].get_frame_id(),
             )
         for buffer in buffers:
             self._stream.push_buffer(buffer)
