@@ -26,7 +26,7 @@ demo: setup
 # The tests run with no network, so EndoVGGT's backbone is fetched first. Without it, its tests skip.
 test: setup
 	-$(BIN)/python -c 'from endovggt_ros.model import config, weights; weights.read_pretrained(config.SMALL.backbone)'
-	sh test/isolated.sh $(BIN)/python -m pytest
+	sh test/isolated.sh $(BIN)/python -m pytest -p xdist.plugin -n 2 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

@@ -26,6 +26,7 @@ CHECKS = [
     "plyfile",
     "psutil",
     "pytest>=8.4",
+    "pytest-xdist",
     "ruff",
     "types-PyYAML",
     "xacro",

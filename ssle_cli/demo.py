@@ -67,6 +67,8 @@ def run_demo(output: Path, seconds: float, seed: int | None, view: bool) -> None
     write_ply(output / "cloud.ply", points_m[np.isfinite(points_m[..., 2])])
     write_picture(output / "demo.png", seen.last.image, points_m, seen.last.truth_m)
     print(f"Wrote    {output / 'demo.png'} and {output / 'cloud.ply'}")
+    if view and not has_display():
+        print(f"View     there is no display, so it is in {output / 'view.png'}")
 
 
 def _wait_for_clouds(graph: Graph, monitor: MonitorNode) -> None:

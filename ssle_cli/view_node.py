@@ -82,6 +82,9 @@ class ViewNode(SsleNode):
 
 def _log_fused(entity: str, message: PointCloud2) -> None:
     points, colors = messages.colored_points_from_message(message)
+    on_arm = message.header.frame_id != names.MAP_FRAME
+    axes = rr.ViewCoordinates.RIGHT_HAND_Z_UP if on_arm else rr.ViewCoordinates.RDF
+    rr.log("fused", axes, static=True)
     rr.log(entity, rr.Points3D(points, colors=colors, radii=rr.Radius.ui_points(1.0)))
 
 

@@ -76,4 +76,6 @@ def _layout() -> layout.Blueprint:
         layout.TimeSeriesView(origin="nearest_mm", name="Nearest tissue, mm"),
     )
     whole = layout.Horizontal(clouds, pictures, column_shares=(2, 1))
-    return layout.Blueprint(whole, layout.TimePanel(timeline="received"), collapse_panels=True)
+    return layout.Blueprint(
+        whole, layout.TimePanel(timeline="received", state="collapsed"), collapse_panels=True
+    )

@@ -18,9 +18,10 @@ from ssle_ros.pipeline import Pipeline
 from ssle_ros.sim.dataset import write_set
 from ssle_ros.sim.scope import SimulatedScope
 
+WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
 prepare_process()
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-os.environ["ROS_DOMAIN_ID"] = str(40 + os.getpid() % 60)
+os.environ["ROS_DOMAIN_ID"] = str(40 + 2 * (os.getppid() % 30) + WORKER)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
