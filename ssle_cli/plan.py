@@ -52,6 +52,8 @@ def plan_graph(request: Request) -> Plan:
     if has_depth := source == "sim" or isinstance(optics, Rig):
         load_depth_rig(rig)
     recording = _check_source(request)
+    remapped = source == "topic" and request.topic
+    remappings = {RAW_IMAGE_TOPIC: absolute_topic(request.topic)} if remapped else {}
     nodes = _read_parameters(resource("config/ssle.yaml"))
     nodes["camera"] |= {"sim_moves": request.reconstruct, **request.camera}
     nodes["tracker"]["mount"] = request.mount or "head"
@@ -81,10 +83,9 @@ def plan_graph(request: Request) -> Plan:
         lacking = "projector in the rig file" if rig else "rig file"
         rest = "" if request.reconstruct else "; only tracking runs"
         print(f"ssle: with no {lacking} there is no depth{rest}", file=sys.stderr)
-    remapped = source == "topic" and request.topic
     return Plan(
         {name: parameters for name, parameters in nodes.items() if wanted.get(name, True)},
-        {RAW_IMAGE_TOPIC: absolute_topic(request.topic)} if remapped else {},
+        remappings,
     )
 
 

@@ -45,7 +45,7 @@ class Health:
     def warn(self, message: str) -> None:
         """Note something about a frame that did not stop its result."""
         with self._lock:
-            self._warning = message
+            self._warnings[message] += 1
 
     def fail(self, message: str) -> None:
         """Make the next report an error, however many frames it counts."""
@@ -65,7 +65,7 @@ class Health:
             }
             notes = [self._failure] if self._failure else []
             notes += [problem for problem, _ in self._problems.most_common(3)]
-            notes += [self._warning] if self._warning else []
+            notes += [warning for warning, _ in self._warnings.most_common(3)]
             if self._failure or self._problems.total() == frames:
                 level, message = Level.ERROR, "; ".join(notes) or self.idle_message
             else:
@@ -77,4 +77,5 @@ class Health:
         self._since_s = time.monotonic()
         self._latencies_s: list[float] = []
         self._problems: Counter[str] = Counter()
-        self._warning = self._failure = ""
+        self._warnings: Counter[str] = Counter()
+        self._failure = ""

@@ -269,7 +269,7 @@ def test_bad_usage_is_named(stripe_sweep, bag, tmp_path):
     assert "1 poses for 6 frames" in ssle(*given, "--rig", "reference", status=2).stderr
     on_bag = ("reconstruct", bag, "--rig", "reference", "-o", tmp_path / "c.ply")
     assert "cover no frame" in ssle(*on_bag, "--poses", poses, status=2).stderr
-    assert "does not connect bass" in ssle(*on_bag, "--base-frame", "bass", status=2).stderr
+    assert "names the frame bass" in ssle(*on_bag, "--base-frame", "bass", status=2).stderr
     (own := tmp_path / "c_path.txt").write_text("0 0 0 0 0 0 0 1\n" * 6)
     assert "is an input" in ssle(*given[:-1], own, "--rig", "reference", status=2).stderr
     assert ".ply" in ssle("reconstruct", stripe_sweep, "-o", tmp_path, status=2).stderr
