@@ -2,6 +2,8 @@
 # The driver's own file for the Blackfly S has no way to turn gamma off.
 parameters:
   - {name: pixel_format, type: enum, node: ImageFormatControl/PixelFormat}
+  - {name: reset_offset_x, type: int, node: ImageFormatControl/OffsetX}
+  - {name: reset_offset_y, type: int, node: ImageFormatControl/OffsetY}
   - {name: binning_x, type: int, node: ImageFormatControl/BinningHorizontal}
   - {name: binning_y, type: int, node: ImageFormatControl/BinningVertical}
   - {name: image_width, type: int, node: ImageFormatControl/Width}

@@ -15,7 +15,7 @@ from launch.actions import (
     OpaqueFunction,
     RegisterEventHandler,
 )
-from launch.event_handlers import OnShutdown
+from launch.event_handlers import OnProcessExit, OnShutdown
 from launch_ros.actions import Node
 
 from ssle_common.environment import dds_environment
@@ -32,6 +32,7 @@ ARGUMENTS = {
     "ur_type": ("ur5", "The arm's model"),
     "use_mock_hardware": ("false", "Run the driver with no arm"),
     "activate_joint_controller": ("false", "Let the driver take trajectories from others"),
+    "launch_dashboard_client": ("false", "Let others power the arm and run its programs"),
     "source": ("flir", "flir, sim or topic"),
     "rig": ("", "A rig file"),
     "handeye": ("", "From ssle handeye. Without it the scope is not on the arm"),
@@ -57,9 +58,13 @@ def _everything(context: LaunchContext) -> list[Action]:
         raise InputError("a real arm must not see simulated or recorded tissue")
     if moveit and not (given["handeye"] and given["rig"]):
         raise InputError("MoveIt needs the tissue in the right place: give rig:= and handeye:=")
-    driver = {"robot_ip": given["robot_ip"] or "127.0.0.1", "launch_rviz": "false"}
+    driver = {
+        "ur_type": given["ur_type"],
+        "robot_ip": given["robot_ip"] or "127.0.0.1",
+        "launch_rviz": "false",
+    }
     # The description holds the mount, so the tracker must not publish it too.
-    pipeline = {"handeye": "", "arm": "false"}
+    pipeline = {"source": given["source"], "handeye": "", "arm": "false"}
     actions: list[Action] = []
     if given["handeye"]:
         mount = load_mount(
@@ -71,7 +76,7 @@ def _everything(context: LaunchContext) -> list[Action]:
         driver["description_file"] = str(description)
         pipeline |= {"mount": held_part(mount), "rviz_layout": "ur5"}
         actions.append(RegisterEventHandler(OnShutdown(on_shutdown=lambda *_: folder.cleanup())))
-        actions += [_move_group(given["ur_type"], mount)] if moveit else []
+        actions += _move_group(given["ur_type"], mount) if moveit else []
     control = get_package_share_path("ur_robot_driver") / "launch/ur_control.launch.py"
     return [
         _included(resource("launch/pipeline.launch.py"), pipeline),
@@ -91,7 +96,7 @@ def _included(file: Path, arguments: dict[str, str]) -> Action:
     return GroupAction([IncludeLaunchDescription(str(file), launch_arguments=arguments.items())])
 
 
-def _move_group(ur_type: str, mount: Transform) -> Node:
+def _move_group(ur_type: str, mount: Transform) -> list[Action]:
     """It takes the robot's description from the driver's topic."""
     from moveit_configs_utils import MoveItConfigsBuilder
 
@@ -102,10 +107,12 @@ def _move_group(ur_type: str, mount: Transform) -> Node:
         .sensors_3d(resource("config/sensors_3d.yaml"))
         .to_moveit_configs()
     )
-    return Node(
+    planner = Node(
         package="moveit_ros_move_group",
         executable="move_group",
         parameters=[config.to_dict(), {"publish_robot_description_semantic": True}],
         additional_env=dds_environment(),
         output="screen",
     )
+    wait = Node(package="ur_robot_driver", executable="wait_for_robot_description")
+    return [RegisterEventHandler(OnProcessExit(target_action=wait, on_exit=[planner])), wait]

@@ -62,6 +62,8 @@ def plan_graph(request: Request) -> Plan:
     if request.params:
         _override(nodes, Path(request.params))
     if held := _held(request, optics, recording):
+        if request.mount not in ("", held):
+            raise InputError(f"mount is {request.mount}, but the calibrated arm holds the {held}")
         nodes["tracker"]["mount"] = held
 
     for name, parameters in nodes.items():

@@ -22,6 +22,7 @@ def spinnaker_parameters(camera: Parameters) -> Parameters:
         "serial_number": str(camera["serial"]),
         "frame_id": CAMERA_FRAME,
         "pixel_format": given.pixel_format,
+        **dict.fromkeys(("reset_offset_x", "reset_offset_y"), 0),
         **dict.fromkeys(("binning_x", "binning_y"), given.binning),
         **{name: size // given.binning for name, size in sizes.items() if size},
         "offset_x": given.roi_x // given.binning,

@@ -55,6 +55,10 @@ class Client:
     def next_stamp_ns(self):
         return (self._second + 1) * 10**9 + 123
 
+    def rewind(self):
+        """As a bag that loops."""
+        self._second -= 500
+
     def send(self, image, **fields):
         """Publish under a new stamp, and return it."""
         height, width = image.shape

@@ -100,6 +100,7 @@ def test_the_region_is_in_unbinned_pixels(camera):
     camera.apply(replace(SMALL, binning=2, pixel_format="Mono16", roi_x=8))
     image = camera.newest(1.0).image
     assert image.shape == (16, 32) and image.dtype == np.uint16
+    assert camera._camera.get_region()[:2] == (4, 0)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import tempfile
 from contextlib import contextmanager
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -17,6 +18,7 @@ from sensor_msgs.msg import Image, JointState, PointCloud2
 
 from ssle_common.frames import stamp_of
 from ssle_common.handeye_file import load_mount
+from ssle_common.resources import resource
 from ssle_common.urdf import ur_description
 
 pytest.importorskip("launch_ros")
@@ -119,3 +121,42 @@ def test_tissue_reaches_the_planning_scene_of_a_mock_arm():
         ros.until(
             voxels, 120, lambda: answers.append(service.call_async(GetPlanningScene.Request())), 2
         )
+
+
+def test_the_ur5_file_gives_the_driver_our_description_and_keeps_it_passive(monkeypatch):
+    """The real launch files, up to the point at which they would start a program."""
+    need("ur_robot_driver")
+    from launch import LaunchDescription, LaunchService
+    from launch.actions import IncludeLaunchDescription
+    from launch_ros.actions import Node
+
+    started = []
+
+    def note(node, context):
+        node._perform_substitutions(context)
+        context.extend_locals({"ros_specific_arguments": {"name": "", "ns": ""}})
+        words = ["".join(part.perform(context) for part in word) for word in node.cmd[1:]]
+        files = [Path(word) for word in words if "launch_params" in word]
+        started.append(" ".join([node.node_name, *words, *map(Path.read_text, files)]))
+
+    monkeypatch.setattr(Node, "execute", note)
+    given = {
+        "use_mock_hardware": "true",
+        "source": "sim",
+        "rig": "reference",
+        "handeye": str(HANDEYE),
+    }
+    file = str(resource("launch/ur5.launch.py"))
+    service = LaunchService()
+    service.include_launch_description(
+        LaunchDescription([IncludeLaunchDescription(file, launch_arguments=given.items())])
+    )
+    assert service.run() == 0
+    assert any("ssle_mount_joint" in each and "GenericSystem" in each for each in started)
+    assert any("/ssle/tracker" in each and "handeye: ''" in each for each in started)
+    (spawner,) = (
+        each
+        for each in started
+        if "scaled_joint_trajectory_controller " in each and "--controller-manager" in each
+    )
+    assert "--inactive" in spawner

@@ -1,6 +1,7 @@
 """The reconstruction node, in a real graph, seen from outside."""
 
 import os
+import threading
 
 import numpy as np
 import pytest
@@ -80,13 +81,19 @@ def test_the_cloud_grows_is_saved_and_reset_and_follows_the_light_and_the_arm(
 
             def move(T=T_BASE_WORLD @ T @ T_HEAD_CAMERA.T):
                 link = link_of("base_link", "ssle_head_link", T)
-                arm.publish(messages.to_ros(records.tf([link], ros.next_stamp_ns)))
+                late = messages.to_ros(records.tf([link], ros.next_stamp_ns))
+                threading.Timer(0.05, arm.publish, [late]).start()  # After its frame.
 
             cloud = show(ros, image, METRIC, move)
         points_m = messages.colored_points_from_message(cloud)[0]
         assert cloud.header.frame_id == "base_link" and np.isfinite(points_m).all()
         assert cloud_score(points_m, stripe_sweep, T_target_world=T_BASE_WORLD)[0] < 0.35
         ros.until(lambda: ros.received[UNSCALED][-1].width == 0)
+
+        ros.rewind()
+        again = show(ros, image, METRIC, move)
+        assert again.header.frame_id == "base_link"
+        ros.until(lambda: len(ros.received[PATH][-1].poses) == 1)
 
 
 def test_without_the_hub_it_says_so_and_depth_runs_on(turning, tmp_path, monkeypatch):

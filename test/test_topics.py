@@ -159,7 +159,7 @@ def test_the_range_is_never_that_of_what_lies_behind_something_featureless(ros, 
     center, radius_px = np.int32(frame.pose.boundary.center_px), frame.pose.boundary.radius_px
     hidden = cv2.circle(frame.image.copy(), center, round(0.35 * radius_px), level, -1)
     cloud, nearest = ros.exchange(hidden, "points", "range")
-    assert np.isfinite(floats(cloud, 3)).mean() > 0.2 and not math.isfinite(nearest.range)
+    assert np.isfinite(floats(cloud, 3)).mean() > 0.2 and not nearest.range > 0
 
 
 @pytest.mark.parametrize(("seed", "near_m"), [(102, 0.015), (109, 0.031), (114, 0.045)])

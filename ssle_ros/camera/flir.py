@@ -75,7 +75,7 @@ class FlirFeed(Feed):
             # The search for it must not wait for this.
             threading.Thread(target=camera.close, daemon=True).start()
             raise
-        except InputError:
+        except Exception:
             camera.close()
             raise
         finally:
@@ -147,7 +147,7 @@ class FlirFeed(Feed):
         answer: Future[None] = Future()
         self._wishes.put((wish, answer))
         while not answer.done():
-            if not self._streaming.is_set() and answer.cancel():
+            if self._released.is_set() or (not self._streaming.is_set() and answer.cancel()):
                 raise InputError("the camera is not connected")
             time.sleep(0.01)
         answer.result()

@@ -21,6 +21,7 @@ SWITCHED_OFF = {
     # Any of these shifts the boundary's edge or mirrors the stripes. Older models add a "d".
     **dict.fromkeys(("GammaEnable", "GammaEnabled", "LUTEnable", "ReverseX", "ReverseY"), False),
     **dict.fromkeys(("SharpeningEnable", "SharpnessEnabled"), False),
+    "ChunkModeActive": False,  # The vendor's driver leaves it on.
 }
 """Each is set where the camera has it."""
 
@@ -202,6 +203,8 @@ class Camera:
         if camera.is_gv_device():
             # A packet socket would need privileges, and listens to the whole interface.
             camera.gv_set_stream_options(library.GvStreamOption.PACKET_SOCKET_DISABLED)
+        if camera.is_uv_device():  # The default, synchronous mode loses frames at high rates.
+            camera.uv_set_usb_mode(library.UvUsbMode.ASYNC)
         self._stream, payload = camera.create_stream(None, None), camera.get_payload()
         if camera.is_gv_device():
             self._stream.set_property("socket-buffer", library.GvStreamSocketBuffer.FIXED)
@@ -212,8 +215,9 @@ class Camera:
         camera.start_acquisition()
 
     def _stop(self) -> None:
-        """Also when we have not started it: a program that crashed may have left it streaming."""
-        self._camera.stop_acquisition()
+        """Also if we have not started it, which it may refuse: a crash leaves it streaming."""
+        with suppress(*([] if self._stream else [CameraLost])), self._calling():
+            self._camera.stop_acquisition()
         self._stream = None
 
     @contextmanager
