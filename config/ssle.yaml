@@ -30,6 +30,7 @@
   ros__parameters:
     use_sim_time: false
     model: ""  # An exported ONNX graph. Empty for the shipped one.
+    backend: auto  # The fastest that passes its check. The names are in docs/speed.md.
     threads: 1  # For ONNX Runtime.
 /ssle/endovggt:
   ros__parameters:

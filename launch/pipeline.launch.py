@@ -83,6 +83,8 @@ def _nodes(context: LaunchContext) -> list[Node]:
                 namespace=NAMESPACE,
                 remappings=list(plan.remappings.items()),
                 output="screen",
+                # A launch that fails half way leaves its processes behind.
+                prefix="setpriv --pdeathsig TERM",
                 on_exit=Shutdown(),
             )
         )

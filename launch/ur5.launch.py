@@ -3,6 +3,7 @@
 It also takes the arguments of `pipeline.launch.py`, and of the driver's `ur_control.launch.py`.
 """
 
+import re
 import tempfile
 from pathlib import Path
 
@@ -86,10 +87,9 @@ def _everything(context: LaunchContext) -> list[Action]:
 
 
 def _sizes_m(given: dict[str, str]) -> dict[str, float]:
-    sizes_m = {name: float(given[name]) for name in SIZES_M}
-    if wrong := [name for name, size_m in sizes_m.items() if not 0 < size_m < 1]:
-        raise InputError(f"{', '.join(wrong)} must be in metres, from 0 to 1")
-    return sizes_m
+    if wrong := [name for name in SIZES_M if not re.fullmatch(r"0?\.\d*[1-9]\d*", given[name])]:
+        raise InputError(f"{', '.join(wrong)} must be in metres and below 1, such as 0.3")
+    return {name: float(given[name]) for name in SIZES_M}
 
 
 def _included(file: Path, arguments: dict[str, str]) -> Action:

@@ -45,11 +45,10 @@ def write_bag(
     from ssle_common.handeye_file import load_mount
 
     mount = load_mount(handeye, rig.lens) if handeye else None
-    results = _measure(source, _pipeline(rig, model), output)
+    bag, results = ResultBag(source, rig, mount), _measure(source, _pipeline(rig, model), output)
     with bag_writer(output, storage) as write:
-        bag = ResultBag(write, source, rig, mount)
         for result in results:
-            bag.add(*result)
+            bag.add(write, *result)
 
 
 def _pipeline(rig: Rig, model: Path | None) -> Pipeline:

@@ -105,7 +105,8 @@ def _finish(collector: StationCollector, job: Job, where: str) -> None:
             f"residual     {1000 * result.residual_m:.3f} mm RMS at the board's corners, over "
             f"{len(result.stations)} of {len(collector.stations)} poses"
         )
-        calibrate.check_residual(result)
+        if job.to_check:
+            print(f"mount        {calibrate.check_mount(result, collector.boards[0])}")
     except WorkError as error:
         raise WorkError(f"{where}{error}") from error
     if not job.to_check:
@@ -117,7 +118,8 @@ def _write(result: Fit, job: Job) -> None:
     mount = link_of(job.tool_frame, model.mount_link, model.T_tool_mount)
     write_keeping(job.output, mount_yaml(mount, job.output.stem, job.base_frame))
     print(
-        f"uncertainty  {1000 * result.stddev_m:.3f} mm and {math.degrees(result.stddev_rad):.3f}°\n"
+        f"uncertainty  {1000 * result.stddev_m:.3f} mm and {math.degrees(result.stddev_rad):.3f}°, "
+        "by the scatter alone\n"
         f"mount        the arm holds the {held_part(mount)}: {mount.parent} to {mount.child}\n"
         'origin       xyz="{xyz}" rpy="{rpy}"'.format(**origin_of(mount))
     )

@@ -66,7 +66,7 @@ class Listener:
 
 @contextmanager
 def listening(topic: str | None, angles: AngleTopic | None) -> Iterator[Listener]:
-    with command_node("viewer") as (node, executor):
+    with command_node("command") as (node, executor):
         yield Listener(node, executor, topic, angles)
 
 

@@ -93,16 +93,19 @@ def plan_graph(request: Request) -> Plan:
 
 def _held(request: Request, optics: Optics | None, recording: FrameSource | None) -> str | None:
     """What the arm holds, where a calibration or a recorded arm says so."""
+    if not (request.handeye or request.arm):
+        return None
     # SciPy loads slowly.
-    if request.handeye:
-        from ssle_common.handeye_file import load_mount
+    from ssle_common.handeye_file import load_mount
+    from ssle_common.robot_log import RobotLog
 
-        return held_part(load_mount(request.handeye, optics.lens if optics else None))
-    if request.arm and recording and recording.bag:
-        from ssle_common.robot_log import RobotLog
-
-        return RobotLog(recording.bag).held
-    return None
+    log = RobotLog(recording.bag) if request.arm and recording and recording.bag else None
+    if not request.handeye:
+        return log.held if log else None
+    mount = load_mount(request.handeye, optics.lens if optics else None)
+    if log:
+        log.check(mount)
+    return held_part(mount)
 
 
 def _read_parameters(path: Path) -> dict[str, Parameters]:
@@ -154,6 +157,8 @@ def _check_source(request: Request) -> FrameSource | None:
     if source in ("flir", "sim", "topic"):
         return None
     _load_any(recording := open_source(source, request.topic))
+    if request.arm and not recording.bag and not request.sim_time:
+        print(f"ssle: {source}: only a bag holds an arm, so none is played", file=sys.stderr)
     return recording
 
 

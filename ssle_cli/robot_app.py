@@ -27,7 +27,7 @@ def handeye(
         Held | None, Option(help="What the arm holds. Default: as the scope's turning shows.")
     ] = None,
     check: Annotated[
-        str | None, Option(metavar="FILE", help="Only give the residual of this calibration.")
+        str | None, Option(metavar="FILE", help="Only try this calibration on the views.")
     ] = None,
     base_frame: BaseFrame = BASE_FRAME,
     tool_frame: Annotated[str, Option(help="The link that carries the scope.")] = TOOL_FRAME,

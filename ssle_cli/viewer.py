@@ -10,14 +10,13 @@ from pathlib import Path
 import rerun as rr
 import rerun.blueprint as layout
 
-from ssle_common.environment import end_with_parent, has_display
+from ssle_common.environment import cache_folder, end_with_parent, has_display
 from ssle_common.errors import InputError, WorkError
 from ssle_common.files import make_folder
 
 LOOPBACK = "127.0.0.1"
 MEMORY_LIMIT = "2GiB"
 START_S = 30.0
-SETTINGS_FOLDER = Path("~/.cache/ssle/viewer")
 
 
 class Viewer:
@@ -25,13 +24,16 @@ class Viewer:
 
     def __init__(self, screenshot: Path | None) -> None:
         if not (screenshot or has_display()):
-            raise InputError("there is no display for the viewer: set its parameter screenshot")
+            raise InputError(
+                "there is no display for the viewer. For a picture instead, give --params a file "
+                "with `view: {ros__parameters: {screenshot: view.png}}`"
+            )
         self._screenshot = screenshot
         if screenshot:
             make_folder(screenshot.parent)
         program = str(files("rerun_cli") / "rerun")
         # Settings of its own let it run without reports, and leave the user's as they are.
-        os.environ["XDG_CONFIG_HOME"] = str(SETTINGS_FOLDER.expanduser())
+        os.environ["XDG_CONFIG_HOME"] = str(cache_folder() / "viewer")
         subprocess.run([program, "analytics", "disable"], capture_output=True, check=False)
         with socket.create_server((LOOPBACK, 0)) as probe:
             port = probe.getsockname()[1]

@@ -1,8 +1,10 @@
 """Writing rosbags that `ros2 bag play` opens, without ROS."""
 
+import signal
 import sqlite3
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -33,26 +35,34 @@ _LATCHED = interfaces.Qos(
 
 @contextmanager
 def bag_writer(path: Path, storage: str) -> Iterator[Write]:
-    """A bag of `storage` "mcap" or "sqlite3", in a folder that is new or empty."""
+    """A bag of `storage` "mcap" or "sqlite3", in a folder that is new or empty.
+
+    After an error or Ctrl-C it still opens, with what has been written.
+    """
     if storage == "sqlite3":
         check_sqlite_path(path)
     make_empty_folder(path)
     connections: dict[str, interfaces.Connection] = {}
+    stops: list[int] = []
+
+    def write(topic: str, time_ns: int, record: Any) -> None:
+        if stops:
+            sys.exit(128 + stops[0])
+        if topic not in connections:
+            qos = [_LATCHED] if topic == STATIC_TF_TOPIC else []
+            connections[topic] = writer.add_connection(
+                full_topic(topic), record.__msgtype__, typestore=TYPES, offered_qos_profiles=qos
+            )
+        writer.write(connections[topic], time_ns, TYPES.serialize_cdr(record, record.__msgtype__))
+
+    handler = signal.signal(signal.SIGINT, lambda number, _: stops.append(number))
     try:
         (folder := path.resolve()).rmdir()  # The writer insists on making it.
-        with Writer(folder, version=8, storage_plugin=StoragePlugin[storage.upper()]) as writer:
-
-            def write(topic: str, time_ns: int, record: Any) -> None:
-                if topic not in connections:
-                    connections[topic] = writer.add_connection(
-                        full_topic(topic),
-                        record.__msgtype__,
-                        typestore=TYPES,
-                        offered_qos_profiles=[_LATCHED] if topic == STATIC_TF_TOPIC else [],
-                    )
-                content = TYPES.serialize_cdr(record, record.__msgtype__)
-                writer.write(connections[topic], time_ns, content)
-
+        writer = Writer(folder, version=8, storage_plugin=StoragePlugin[storage.upper()])
+        writer.open()
+        with closing(writer):
             yield write
     except (OSError, sqlite3.Error) as error:
         raise WorkError(f"{path}: cannot write the bag: {error}") from error
+    finally:
+        signal.signal(signal.SIGINT, handler)

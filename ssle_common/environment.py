@@ -3,6 +3,7 @@
 import ctypes
 import os
 import signal
+from pathlib import Path
 
 from ssle_common.resources import resource
 
@@ -30,6 +31,10 @@ def dds_environment() -> dict[str, str]:
 def end_with_parent() -> None:
     """Call in a child process: the kernel then stops it even if its parent is killed outright."""
     _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ssle")
 
 
 def has_display() -> bool:

@@ -7,6 +7,8 @@ from typing import Any
 
 from ssle_common import names, records, ur5
 from ssle_common.bags import JOINT_STATE, TF_MESSAGE, Bag, Recorded
+from ssle_common.errors import InputError
+from ssle_common.links import Transform
 
 LOOK_AHEAD_NS = 20_000_000
 """A frame's pose lies between two samples, of which the later is recorded after the frame."""
@@ -31,6 +33,13 @@ class RobotLog:
         """What the arm holds, `head` or `scope`, if the bag says so."""
         children = {transform.child_frame_id for transform in self.static}
         return next((part for part, link in names.MOUNT_LINKS.items() if link in children), None)
+
+    def check(self, mount: Transform) -> None:
+        """A hand-eye file must put the scope on a link of the bag's arm. Raises `InputError`."""
+        known = (*self.static, *islice(self.transforms(), SEARCHED_MESSAGES))
+        if known and mount.parent not in {t.child_frame_id.lstrip("/") for t in known}:
+            cause = f"its /tf has no {mount.parent}, which the hand-eye file names"
+            raise InputError(f"{self._bag.path}: {cause}")
 
     def transforms(self) -> Iterator[Any]:
         """Each `TransformStamped` of `/tf`."""

@@ -10,6 +10,7 @@ from ssle_common.errors import InputError
 from ssle_common.frames import stamp_of
 from ssle_common.inputs import FrameInput
 from ssle_common.node import SsleNode
+from ssle_ros.depth.backends.backend import AUTO
 from ssle_ros.depth.carrier import load_depth_rig
 from ssle_ros.depth.estimator import DepthEstimator
 from ssle_ros.depth.topics import DEPTH_TOPICS, depth_records
@@ -22,8 +23,10 @@ class DepthNode(SsleNode):
         if not rig_name:
             raise InputError("depth needs a calibration: set the parameter rig to a rig file")
         self._rig = load_depth_rig(rig_name)
-        threads = self.threads_setting()
-        self._estimator = DepthEstimator(self._rig, Path(model) if model else None, threads)
+        threads, backend = self.threads_setting(), self.setting("backend", AUTO)
+        self._estimator = DepthEstimator(
+            self._rig, Path(model) if model else None, threads, backend, self.get_logger().info
+        )
         self.health.facts["backend"] = self._estimator.backend.name
 
         for topic, kind in DEPTH_TOPICS.items():

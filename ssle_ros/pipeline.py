@@ -9,6 +9,8 @@ from ssle_calib_ros.rectify import Rectifier
 from ssle_calib_ros.tracker import Track, Tracker
 from ssle_common.geometry import rotate
 from ssle_common.rig import Rig
+from ssle_ros.depth.backends.backend import REFERENCE
+from ssle_ros.depth.backends.choice import Say
 from ssle_ros.depth.estimator import DepthEstimator, DepthFrame
 
 
@@ -32,10 +34,17 @@ class Measurement:
 class Pipeline:
     """The stages that the tracker and depth nodes run, in one call."""
 
-    def __init__(self, rig: Rig, model: Path | None = None, threads: int = 1) -> None:
+    def __init__(
+        self,
+        rig: Rig,
+        model: Path | None = None,
+        threads: int = 1,
+        backend: str = REFERENCE,
+        say: Say = lambda _: None,
+    ) -> None:
         self.tracker = Tracker(rig)
         self.rectifier = Rectifier(rig.lens)
-        self.estimator = DepthEstimator(rig, model, threads)
+        self.estimator = DepthEstimator(rig, model, threads, backend, say)
 
     def reset(self) -> None:
         """Forget earlier frames, when the next is unrelated."""

@@ -164,9 +164,9 @@ def test_a_bag_gives_a_file_that_fits_it_and_a_rig_file_with_the_tip(board_bag, 
     content = yaml.safe_load(output.read_text())
     check = ("handeye", board_bag, "--rig", tmp_path / "mine_rig.yaml", *OPTIONS, "--check", output)
     assert float(ssle(*check).stdout.split()[1]) < 0.1
-    content["transform"]["translation"]["x"] += 0.004
+    content["transform"]["translation"]["z"] += 0.003
     output.write_text(yaml.safe_dump(content))
-    assert "board seems to move" in ssle(*check, status=1).stderr
+    assert "checked calibration is 3.0" in ssle(*check, status=1).stderr
 
 
 def test_a_bag_without_the_arm_or_the_board_says_so(bag, arm_bag):

@@ -1,5 +1,7 @@
 """Bags with an arm: the bag of results, and playing one through the nodes."""
 
+import signal
+
 import numpy as np
 import pytest
 import yaml
@@ -14,6 +16,7 @@ from scipy.spatial import cKDTree
 from sensor_msgs.msg import JointState, PointCloud2
 from sweeps import true_surface_mm
 
+from ssle_common import records
 from ssle_common.bag_writer import bag_writer
 from ssle_common.frames import stamp_of
 from ssle_common.messages import ros_type, to_ros
@@ -119,3 +122,24 @@ def test_a_played_arm_does_not_mix_with_a_real_one(arm_bag):
         ros.node.create_publisher(JointState, "/joint_states", 1)
         result = ssle("run", "--source", arm_bag, "--arm", status=2)
         assert "another node publishes /joint_states" in result.stderr
+
+
+def test_ctrl_c_leaves_a_bag_that_opens(tmp_path):
+    image = records.image(np.zeros((4, 4), np.uint8), records.header(5))
+    with pytest.raises(SystemExit, match="130"), bag_writer(tmp_path, "mcap") as write:
+        write("camera/image_raw", 5, image)
+        signal.raise_signal(signal.SIGINT)
+        write("camera/image_raw", 6, image)
+    assert len(messages_of(tmp_path)["/ssle/camera/image_raw"]) == 1
+
+
+def test_a_hand_eye_file_for_a_link_that_the_bag_lacks_is_refused(arm_bag, tmp_path):
+    (typo := tmp_path / "h.calib").write_text(
+        (arm_bag / "handeye.calib").read_text().replace("tool0", "tool_0")
+    )
+    given = ("--rig", "reference", "--handeye", typo)
+    for command in (
+        ("depth", arm_bag, "--bag", "mcap", "-o", tmp_path / "out"),
+        ("run", "--source", arm_bag, "--arm"),
+    ):
+        assert "has no tool_0" in ssle(*command, *given, status=2).stderr

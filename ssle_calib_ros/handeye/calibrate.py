@@ -62,12 +62,26 @@ def try_mount(stations: Sequence[Station], board: Board, lens: Lens, mount: Tran
     return _without_outliers(fit.refine(model, stations, board, BOARD), board, BOARD)
 
 
+def check_mount(tried: Fit, board: Board) -> str:
+    """How far that mount is from the best one, since tilts show a shift along the shaft weakly."""
+    best = fit.refine(tried.model, tried.stations, board, MOUNT, BOARD)
+    check_residual(best)
+    step = np.linalg.inv(tried.model.T_tool_mount) @ best.model.T_tool_mount
+    off_m, off_rad = np.linalg.norm(step[:3, 3]), rotation_of(step).magnitude()
+    words = f"{1000 * off_m:.2f} mm and {math.degrees(off_rad):.2f}° from what these views give"
+    if off_m > max(MAX_STDDEV_M, 3 * best.stddev_m) or off_rad > max(
+        MAX_STDDEV_RAD, 3 * best.stddev_rad
+    ):
+        raise WorkError(f"the checked calibration is {words}: calibrate again")
+    return words
+
+
 def check_residual(result: Fit) -> None:
     if result.residual_m > MAX_RESIDUAL_M:
         raise WorkError(
             f"the board seems to move by {1000 * result.residual_m:.1f} mm between the poses. "
             "Has it, or the scope in its holder? Else check the arm's kinematics file, the two "
-            "clocks and the rig file"
+            "clocks, the base and tool frames, and the rig file"
         )
 
 
@@ -122,7 +136,9 @@ def _check_scale(result: Fit, board: Board) -> None:
     """The arm is a better ruler than a printer."""
     free = fit.refine(result.model, result.stations, board, MOUNT, BOARD, SCALE)
     error = abs(free.model.scale - 1)
-    if error > max(MAX_SCALE_ERROR, 3 * free.stddevs[SCALE][0]):
+    # Poses that fit nothing are best explained by a board of no size.
+    explains = free.residual_m < MAX_RESIDUAL_M * free.model.scale and free.model.scale > 0.1
+    if explains and error > max(MAX_SCALE_ERROR, 3 * free.stddevs[SCALE][0]):
         stated_mm = 1000 * board.square_m
         raise WorkError(
             f"by the arm's motion the squares measure {stated_mm * free.model.scale:.3f} mm, not "

@@ -73,7 +73,7 @@ def _check_profile() -> Finding:
     variable = dds_variable()
     ours = f"export {variable}={resource('config/fastdds.xml')}"
     given = {name: path for name in DDS_PROFILE_VARIABLES if (path := os.environ.get(name))}
-    if not given:
+    if given in ({}, {variable: str(resource("config/fastdds.xml"))}):
         return Finding("ok", f"the nodes apply our profile; for other programs: {ours}")
     # Each distribution still reads the variable of those before it.
     read = DDS_PROFILE_VARIABLES[DDS_PROFILE_VARIABLES.index(variable) :]

@@ -77,7 +77,7 @@ class Inputs:
             yield Finding(
                 "FAIL",
                 gap,
-                "start the arm's driver and robot_state_publisher; for a bag, use replay.launch.py",
+                "start the arm's driver and robot_state_publisher; check the frames in the hand-eye file",
             )
         elif self._stamps_ns and all(
             tree.lookup(base, mounts[0], t) is None for t in self._stamps_ns

@@ -61,6 +61,7 @@ class ReplayFeed(PacedFeed):
             self.start_arm(self._log.joint_topics, self._log.static)
         self._await_readers()
         while True:
+            self.node.health.idle_message = "the recording pauses"
             self._moved.clear()
             self._play(self._start_s)
             if not (self._loop or self._moved.is_set()):

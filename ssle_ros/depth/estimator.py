@@ -10,9 +10,9 @@ import numpy as np
 
 from ssle_common.errors import InputError
 from ssle_common.geometry import DEPTH_SIZE_PX, RECTIFIED_SIZE_PX, Pinhole
-from ssle_common.resources import resource
 from ssle_common.rig import Rig
-from ssle_ros.depth.backend import Backend, OnnxRuntimeBackend
+from ssle_ros.depth.backends.backend import REFERENCE
+from ssle_ros.depth.backends.choice import Chooser, Say
 from ssle_ros.depth.carrier import Carrier
 from ssle_ros.depth.judge import Judge
 
@@ -80,11 +80,18 @@ _rays = cache(Pinhole.rays)
 
 
 class DepthEstimator:
-    def __init__(self, rig: Rig, model: Path | None = None, threads: int = 1) -> None:
+    def __init__(
+        self,
+        rig: Rig,
+        model: Path | None = None,
+        threads: int = 1,
+        backend: str = REFERENCE,
+        say: Say = lambda _: None,
+    ) -> None:
+        """`say` is told which back end runs, and why no other."""
         self.camera = Pinhole.covering(rig.lens, DEPTH_SIZE_PX)
-        model = model or resource("models/depth.onnx")
         carrier = Carrier(rig)
-        self.backend: Backend = OnnxRuntimeBackend(model, carrier, threads)
+        self.backend = Chooser(carrier, model, threads, say).open(backend)
         self.judge = Judge(carrier)
 
     def reset(self) -> None:

@@ -12,7 +12,7 @@ from torch import nn
 from ssle_common.errors import InputError
 from ssle_common.geometry import DEPTH_SIZE_PX
 from ssle_common.rig import Rig
-from ssle_ros.depth.backend import check_rig
+from ssle_ros.depth.backends.onnx_runtime import check_rig
 from ssle_ros.depth.carrier import Carrier
 from ssle_ros.depth.estimator import DepthEstimator
 from ssle_ros.depth.stage import DepthStage

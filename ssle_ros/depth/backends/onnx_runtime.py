@@ -1,26 +1,18 @@
-"""What runs the depth graph. A back end holds no logic of its own."""
+"""The depth graph on the CPU. In FP32 it is the reference for the other back ends."""
 
+import hashlib
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 import onnxruntime
 
 from ssle_common.errors import InputError
 from ssle_common.rig import Rig, rig_digest
+from ssle_ros.depth.backends.backend import INT8, REFERENCE
 from ssle_ros.depth.carrier import Carrier
 
 MODEL_FORMAT_VERSION = "1"
-
-
-class Backend(Protocol):
-    """The depth graph, bound to one rig's maps."""
-
-    name: str
-
-    def run(self, rectified: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """uint8 `(512, 512)` to depth and standard deviation, each float32 `(256, 256)`."""
-        ...
+SOURCE_KEY = "quantised_from"
 
 
 def check_rig(model: Path, digest: str, rig: Rig) -> None:
@@ -30,9 +22,7 @@ def check_rig(model: Path, digest: str, rig: Rig) -> None:
 
 
 class OnnxRuntimeBackend:
-    """The CPU path."""
-
-    name = "onnxruntime-cpu"
+    name = REFERENCE
 
     def __init__(self, model: Path, carrier: Carrier, threads: int) -> None:
         options = onnxruntime.SessionOptions()
@@ -52,8 +42,27 @@ class OnnxRuntimeBackend:
         if metadata.get("format_version") != MODEL_FORMAT_VERSION:
             raise InputError(f"{model}: not a depth model of format {MODEL_FORMAT_VERSION}")
         check_rig(model, metadata.get("rig", ""), carrier.rig)
+        self.source = metadata.get(SOURCE_KEY)
+        """Of an INT8 graph: `digest_of` the graph that it was made from."""
         self._maps = vars(carrier.maps())
 
     def run(self, rectified: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         depth_m, stddev_m = self._session.run(None, {"image": rectified, **self._maps})
         return depth_m, stddev_m
+
+
+def int8_path(model: Path) -> Path:
+    return model.with_suffix(".int8.onnx")
+
+
+def digest_of(graph: bytes) -> str:
+    return hashlib.sha256(graph).hexdigest()
+
+
+def int8_backend(model: Path, carrier: Carrier, threads: int) -> OnnxRuntimeBackend:
+    """From the file that `ssle export` writes beside the model."""
+    backend = OnnxRuntimeBackend(int8_path(model), carrier, threads)
+    if backend.source != digest_of(model.read_bytes()):
+        raise InputError(f"{int8_path(model)}: was made from another model than {model.name}")
+    backend.name = INT8
+    return backend

@@ -1,0 +1,1 @@
+"""What runs the depth graph. A back end holds no logic of its own."""
