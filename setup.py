@@ -14,6 +14,8 @@ COLLECT = ["pypcd4>=1.2", "trimesh>=4", "zaber-motion>=7"]
 FLIR = ["PyGObject<3.51"]
 # Without its numpy1 extra, Rerun takes a PyArrow that cannot load beside Jazzy's NumPy.
 VIEW = ["rerun-sdk[numpy1]>=0.47"]
+# torch must be a CUDA build. On a Jetson, it and TensorRT come with JetPack.
+TENSORRT = ["torch>=2.11", "safetensors>=0.6", "onnx>=1.17", "tensorrt>=10"]
 HUB = [*TRAIN, "transformers>=4.45"]
 # Third-party wheels of ROS 2 Kilted, for machines with no ROS. Never beside a sourced ROS.
 ROS = ["ros-rclpy[fastrtps]==9.1.2", "ros-std-srvs==5.5.1"] + [
@@ -68,6 +70,7 @@ setup(
         "endovggt": ENDOVGGT,
         "collect": COLLECT,
         "flir": FLIR,
+        "tensorrt": TENSORRT,
         "view": VIEW,
         "ros": ROS,
         "dev": HUB + ENDOVGGT + COLLECT + VIEW + CHECKS,

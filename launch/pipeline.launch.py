@@ -20,6 +20,7 @@ TEXTS = {
     "params": "A parameter file",
     "serial": "The FLIR camera's serial number",
     "handeye": "A hand-eye calibration to publish, where the robot's description lacks the scope",
+    "backend": "For depth. Default: auto",
     "mount": "What the arm holds: head or scope",
 }
 SWITCHES = {

@@ -1,5 +1,6 @@
 """The commands and their options. Each loads its work only when it runs, so help is instant."""
 
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +8,16 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from ssle_cli import collect_app, endovggt_app, lens_app, mask_app, model_app, options, robot_app
+from ssle_cli import (
+    bench_app,
+    collect_app,
+    endovggt_app,
+    lens_app,
+    mask_app,
+    model_app,
+    options,
+    robot_app,
+)
 from ssle_cli.options import (
     RECONSTRUCT_MODULES,
     AngleJoint,
@@ -97,6 +107,10 @@ def run(
         bool, Option("--arm", help="Also publish the arm: a simulated UR5, or a bag's.")
     ] = False,
     view: View = False,
+    backend: options.BackendName = None,
+    one_process: Annotated[
+        bool, Option("--one-process", help="For the camera, tracker and depth nodes.")
+    ] = False,
 ) -> None:
     """Run the nodes until interrupted."""
     need("ros", "rclpy")
@@ -110,7 +124,8 @@ def run(
     from ssle_cli.plan import Request, plan_graph
 
     names = (rig or "", topic or "", str(params or ""), serial, handeye or "")
-    run_graph(plan_graph(Request(source, *names, reconstruct=reconstruct, arm=arm, view=view)))
+    request = Request(source, *names, backend or "", reconstruct=reconstruct, arm=arm, view=view)
+    run_graph(plan_graph(request), one_process)
 
 
 @app.command()
@@ -141,20 +156,21 @@ def depth(
     ] = None,
     bag: Annotated[Storage | None, Option(help="Write a rosbag of the topics, not files.")] = None,
     handeye: HandEye = None,
+    backend: options.BackendName = None,
 ) -> None:
     """Write a point cloud, a depth image and a preview for each frame."""
     if not rig:
         raise InputError("depth needs a calibration: give --rig FILE, or --rig reference")
     if handeye and not bag:
         raise InputError("--handeye needs --bag: the files are in the camera's own frame")
-    from ssle_cli.depth import write_bag, write_files
-    from ssle_ros.depth.carrier import load_depth_rig
+    from ssle_cli.depth import open_pipeline, write_bag, write_files
 
     source = open_input(input_path, topic, angle_topic, angle_joint)
+    pipeline = open_pipeline(rig, model, backend)
     if bag:
-        write_bag(source, load_depth_rig(rig), output, model, bag, handeye)
+        write_bag(source, pipeline, output, bag, handeye)
     else:
-        write_files(source, load_depth_rig(rig), output, model)
+        write_files(source, pipeline, output)
 
 
 @app.command()
@@ -268,28 +284,14 @@ def simulate(
     )
 
 
-@app.command()
-def bench(
-    input_path: Annotated[
-        Path | None, Argument(metavar="[INPUT]", help="Default: simulated frames in three sizes.")
-    ] = None,
-    rig: RigName = None,
-    topic: Topic = None,
-    repeats: Annotated[int, Option(min=1, max=100_000, help="Frames to time.")] = 200,
-    threads: Annotated[int, Option(min=1, max=64, help="For the depth network.")] = 1,
-    as_json: Json = False,
-) -> None:
-    """Time each stage from a raw frame to a cloud, without ROS."""
-    if input_path is None:
-        need("sim", "torch")
-    elif not rig:
-        raise InputError("bench needs a calibration for INPUT: give --rig FILE, or --rig reference")
-    from ssle_cli.bench import run_bench
-
-    run_bench(input_path, topic, rig or "reference", repeats, threads, as_json)
-
-
-for command in (endovggt_app.reconstruct, model_app.train, model_app.export, model_app.evaluate):
+COMMANDS: tuple[Callable[..., None], ...] = (
+    endovggt_app.reconstruct,
+    robot_app.handeye,
+    robot_app.doctor,
+    model_app.train,
+    model_app.export,
+    model_app.evaluate,
+    bench_app.bench,
+)
+for command in COMMANDS:
     app.command()(command)
-app.command()(robot_app.handeye)
-app.command()(robot_app.doctor)

@@ -3,56 +3,59 @@
 import json
 import os
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-from ssle_cli.progress import readable_frames, say
+from ssle_cli.progress import one_behind, readable_frames, say
 from ssle_common.errors import InputError
 from ssle_common.files import make_folder, write_file, write_image, write_ply
 from ssle_common.frames import Frame, FrameSource
 from ssle_common.names import SCOPE_FRAME
-from ssle_common.rig import Rig
+from ssle_ros.depth.backends.backend import REFERENCE
+from ssle_ros.depth.carrier import load_depth_rig
 from ssle_ros.pipeline import Measurement, Pipeline
 
 Results = Iterator[tuple[Frame, tuple[int, ...], Measurement]]
 """Each frame, its image's shape, and what was measured in it."""
 
 
-def write_files(source: FrameSource, rig: Rig, output: Path, model: Path | None) -> None:
-    _check_names(source, output)
-    for index, (frame, _, result) in enumerate(_measure(source, _pipeline(rig, model), output)):
-        depth, stem = result.depth, Path(frame.name).stem
-        if not index:
-            make_folder(output)
-            camera = depth.camera
-            intrinsics = {"frame": SCOPE_FRAME, "size_px": camera.size_px, "K": camera.K.tolist()}
-            write_file(output / "depth_camera.json", json.dumps(intrinsics).encode())
+def open_pipeline(rig_name: str, model: Path | None, backend: str | None) -> Pipeline:
+    """By default on the reference back end, which starts at once and repeats exactly."""
+    threads = min(4, len(os.sched_getaffinity(0)))
+    return Pipeline(load_depth_rig(rig_name), model, threads, backend or REFERENCE, say)
+
+
+def write_files(source: FrameSource, pipeline: Pipeline, output: Path) -> None:
+    def write(name: str, result: Measurement) -> None:
+        depth, stem = result.depth, Path(name).stem
         write_ply(output / f"{stem}.ply", result.camera_points_m())
         write_image(output / f"{stem}_depth.tiff", depth.depth_m)
-        write_image(output / f"{stem}_preview.png", depth.preview(rig.working_range_m))
+        write_image(output / f"{stem}_preview.png", depth.preview(pipeline.rig.working_range_m))
+
+    _check_names(source, output)
+    with one_behind() as in_background:
+        for index, (frame, _, result) in enumerate(_measure(source, pipeline, output)):
+            if not index:
+                make_folder(output)
+                camera = result.depth.camera
+                about = {"frame": SCOPE_FRAME, "size_px": camera.size_px, "K": camera.K.tolist()}
+                write_file(output / "depth_camera.json", json.dumps(about).encode())
+            in_background(partial(write, frame.name, result))
 
 
 def write_bag(
-    source: FrameSource,
-    rig: Rig,
-    output: Path,
-    model: Path | None,
-    storage: str,
-    handeye: str | None,
+    source: FrameSource, pipeline: Pipeline, output: Path, storage: str, handeye: str | None
 ) -> None:
     # The message types and SciPy load slowly, and files need neither.
     from ssle_cli.result_bag import ResultBag
     from ssle_common.bag_writer import bag_writer
     from ssle_common.handeye_file import load_mount
 
-    mount = load_mount(handeye, rig.lens) if handeye else None
-    bag, results = ResultBag(source, rig, mount), _measure(source, _pipeline(rig, model), output)
+    rig = pipeline.rig
+    bag = ResultBag(source, rig, load_mount(handeye, rig.lens) if handeye else None)
     with bag_writer(output, storage) as write:
-        for result in results:
+        for result in _measure(source, pipeline, output):
             bag.add(write, *result)
-
-
-def _pipeline(rig: Rig, model: Path | None) -> Pipeline:
-    return Pipeline(rig, model, threads=min(4, os.cpu_count() or 1))
 
 
 def _measure(source: FrameSource, pipeline: Pipeline, output: Path) -> Results:

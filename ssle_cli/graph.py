@@ -1,6 +1,7 @@
-"""Starting the nodes, each in its own process, watching them, and stopping them all."""
+"""Starting the nodes' processes, watching them, and stopping them all."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -10,7 +11,10 @@ from typing import Self
 from ssle_cli.plan import Plan
 from ssle_common.environment import end_with_parent
 from ssle_common.errors import WorkError
+from ssle_common.names import full_topic
 
+JOINABLE = ("camera", "tracker", "depth")
+"""The other nodes change their process's priority or environment."""
 GRACE_S = 1.2
 """How long nodes get to stop before they are killed."""
 
@@ -18,22 +22,31 @@ GRACE_S = 1.2
 class Graph:
     """A context in which the nodes run, and Ctrl-C only sets `interrupted`."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, one_process: bool = False) -> None:
         self.interrupted = False
         self._plan = plan
+        joined = [name for name in plan.nodes if one_process and name in JOINABLE]
+        self._groups = [[name] for name in plan.nodes if name not in joined]
+        self._groups += [joined] if joined else []
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
 
     def __enter__(self) -> Self:
         stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
         self._handlers = {number: signal.signal(number, self._interrupt) for number in stops}
-        for name in self._plan.nodes:
-            self._processes[name] = subprocess.Popen(
-                [sys.executable, "-Pm", "ssle_cli.main", name, *_ros_arguments(self._plan, name)],
-                # A terminal's Ctrl-C must not reach a node whose Python is still starting.
-                start_new_session=True,
-                # If we are killed outright, the kernel stops the nodes.
-                preexec_fn=end_with_parent,
-            )
+        # Only a file can give each node of a process its own parameters. This one has no name.
+        with open(os.memfd_create("parameters"), "wb", buffering=0) as file:
+            file.write(_parameter_file(self._plan))
+            arguments = ["--ros-args", "--params-file", f"/proc/self/fd/{file.fileno()}"]
+            for old, new in self._plan.remappings.items():
+                arguments += ["-r", f"{old}:={new}"]
+            for group in self._groups:
+                self._processes["+".join(group)] = subprocess.Popen(
+                    [sys.executable, "-Pm", "ssle_cli.main", *group, *arguments],
+                    pass_fds=[file.fileno()],
+                    # A terminal's Ctrl-C must not reach a node whose Python is still starting.
+                    start_new_session=True,
+                    preexec_fn=end_with_parent,
+                )
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -48,6 +61,10 @@ class Graph:
                 process.wait()
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
+
+    @property
+    def pids(self) -> list[int]:
+        return [process.pid for process in self._processes.values()]
 
     def running(self) -> bool:
         """False once interrupted. Raises if a node has stopped."""
@@ -65,17 +82,13 @@ class Graph:
         self.interrupted = True
 
 
-def run_graph(plan: Plan) -> None:
-    with Graph(plan) as graph:
+def run_graph(plan: Plan, one_process: bool) -> None:
+    with Graph(plan, one_process) as graph:
         while graph.running():
             time.sleep(0.05)
 
 
-def _ros_arguments(plan: Plan, node: str) -> list[str]:
-    arguments = ["--ros-args"]
-    for name, value in plan.nodes[node].items():
-        # JSON is YAML whose strings are always quoted, so that any path stays a string.
-        arguments += ["-p", f"{name}:={json.dumps(value, ensure_ascii=False)}"]
-    for old, new in plan.remappings.items():
-        arguments += ["-r", f"{old}:={new}"]
-    return arguments
+def _parameter_file(plan: Plan) -> bytes:
+    # JSON is YAML whose strings are always quoted, so that any path stays a string.
+    sections = {full_topic(name): {"ros__parameters": given} for name, given in plan.nodes.items()}
+    return os.fsencode(json.dumps(sections, ensure_ascii=False))

@@ -1,6 +1,7 @@
 """Entry points. They load nothing heavy until Ctrl-C is safe and the environment is set."""
 
 import importlib
+import itertools
 import signal
 import sys
 from typing import NoReturn
@@ -30,15 +31,16 @@ def ssle() -> None:
 
 
 def ssle_node() -> NoReturn:
-    """`ssle_node NODE --ros-args ...`, for `ssle run` and launch files."""
+    """`ssle_node NODE... --ros-args ...`, for `ssle run` and launch files."""
     _prepare()
-    if len(sys.argv) < 2 or sys.argv[1] not in NODES:
-        print(f"usage: ssle_node {'|'.join(NODES)} [--ros-args ...]", file=sys.stderr)
+    names = list(itertools.takewhile(lambda word: not word.startswith("-"), sys.argv[1:]))
+    if not names or not NODES.keys() >= {*names}:
+        print(f"usage: ssle_node {'|'.join(NODES)}... [--ros-args ...]", file=sys.stderr)
         sys.exit(2)
-    from ssle_common.node import run_node
+    from ssle_common.node import run_nodes
 
-    module, name = NODES[sys.argv[1]]
-    run_node(getattr(importlib.import_module(module), name))
+    classes = (NODES[name] for name in dict.fromkeys(names))
+    run_nodes([getattr(importlib.import_module(module), name) for module, name in classes])
 
 
 def _prepare() -> None:

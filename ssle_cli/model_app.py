@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ssle_cli.options import Device, Minutes, Output, OutputFile, Steps, given, need
+from ssle_cli.options import Device, Minutes, Output, RigName, Steps, given, need
 from ssle_common.errors import InputError
 from ssle_ros.devices import torch_device
 
@@ -39,19 +39,32 @@ def train(
 
 
 def export(
-    checkpoint: Annotated[str, Argument(help="A training run's folder, or a checkpoint.")],
-    output: OutputFile,
+    checkpoint: Annotated[
+        str, Argument(help="A training run's folder, a checkpoint, or 'shipped'; or an ONNX file.")
+    ],
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="The ONNX file to write.")
+    ] = None,
+    engine: Annotated[
+        bool, Option("--engine", help="Build and check its TensorRT engine, for --rig on this GPU.")
+    ] = False,
+    rig: RigName = None,
 ) -> None:
-    """Write a checkpoint as the ONNX file that `ssle depth` and the depth node load."""
-    need("train", "torch", "safetensors", "onnxscript")
-    from ssle_cli.progress import say, write_keeping
-    from ssle_ros.training.checkpoint import checkpoint_path, load_checkpoint
-    from ssle_ros.training.export import onnx_graph
+    """Write a checkpoint as the files that `ssle depth` and the depth node load."""
+    is_graph = checkpoint.lower().endswith(".onnx")
+    if bool(rig) != engine:
+        raise InputError("an engine is built for one rig: give both --engine and --rig FILE")
+    if output and (is_graph or output.suffix.lower() != ".onnx"):
+        raise InputError(f"{output}: give a checkpoint, and a name that ends in .onnx")
+    if not (output or (engine and (is_graph or checkpoint == "shipped"))):
+        raise InputError("give -o FILE.onnx; or --engine, with 'shipped' or an ONNX file")
+    from ssle_cli.export import build_engine, write_model
 
-    if output.suffix.lower() != ".onnx":
-        raise InputError(f"{output}: the model's name must end in .onnx")
-    write_keeping(output, onnx_graph(*load_checkpoint(checkpoint_path(checkpoint))))
-    say(f"wrote {output}")
+    if output:
+        need("train", "torch", "safetensors", "onnxscript")
+        write_model(checkpoint, output)
+    if rig:
+        build_engine(output or (Path(checkpoint) if is_graph else None), rig)
 
 
 def evaluate(

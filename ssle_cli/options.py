@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from ssle_common.errors import InputError, WorkError
+from ssle_ros.depth.backends.backend import AUTO, BACKENDS
 
 if TYPE_CHECKING:
     from ssle_calib_ros.calibration.board import Board
@@ -60,6 +61,9 @@ MarkerMm = Annotated[float | None, Option(help="Their side. Default: 3/4 square.
 Serial = Annotated[str, Option(help="The camera's, if there are several.", show_default=False)]
 HandEye = Annotated[
     str | None, Option(metavar="FILE", help="From `ssle handeye`: puts the scope on the arm.")
+]
+BackendName = Annotated[
+    str | None, Option(metavar="NAME", help=f"For depth: {', '.join((AUTO, *BACKENDS))}.")
 ]
 View = Annotated[bool, Option("--view", help="Show the topics in Rerun.")]
 

@@ -27,6 +27,7 @@ class Request:
     params: str = ""
     serial: str = ""
     handeye: str = ""
+    backend: str = ""
     mount: str = ""
     reconstruct: bool = False
     arm: bool = False
@@ -73,6 +74,7 @@ def plan_graph(request: Request) -> Plan:
     nodes["camera"] |= {"source": source, "topic": request.topic, "arm": request.arm}
     nodes["camera"] |= {key: nodes["tracker"][key] for key in ("mount", "handeye")}
     nodes["camera"]["serial"] = request.serial or nodes["camera"]["serial"]
+    nodes["depth"]["backend"] = request.backend or nodes["depth"]["backend"]
     nodes["endovggt"]["depth_model"] = nodes["depth"]["model"]
     nodes["view"]["base_frame"] = nodes["endovggt"]["base_frame"]
     wanted = {

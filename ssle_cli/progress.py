@@ -1,7 +1,10 @@
 """Steps that commands share, and what the user is told during them."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +13,8 @@ from tqdm import tqdm
 from ssle_common.errors import InputError, exit_status
 from ssle_common.files import make_folder, unused_path, write_file
 from ssle_common.frames import Frame, FrameSource
+
+AHEAD = 2
 
 
 def say(line: str) -> None:
@@ -32,10 +37,10 @@ def with_progress(source: FrameSource) -> Iterable[Frame]:
 def readable_frames(source: FrameSource) -> Iterator[tuple[Frame, np.ndarray]]:
     """Report each unreadable frame and go on; after the last frame, exit with its status."""
     status = seen = 0
-    for frame in with_progress(source):
+    for frame, load in _decoded_ahead(source):
         seen += 1
         try:
-            image = frame.load()
+            image = load()
         except InputError as error:
             status = exit_status(error)
         else:
@@ -44,3 +49,36 @@ def readable_frames(source: FrameSource) -> Iterator[tuple[Frame, np.ndarray]]:
         say(f"{source.path}: ends after {seen} of {source.count} frames")
     if status:
         sys.exit(status)
+
+
+def _decoded_ahead(source: FrameSource) -> Iterator[tuple[Frame, Callable[[], np.ndarray]]]:
+    """Another core decodes the next frames meanwhile. A live one is not held back for that."""
+    waiting: deque[tuple[Frame, Callable[[], np.ndarray]]] = deque()
+    with ThreadPoolExecutor(AHEAD) as pool:
+        try:
+            for frame in with_progress(source):
+                waiting.append((frame, pool.submit(frame.load).result))
+                if source.is_live or len(waiting) > AHEAD:
+                    yield waiting.popleft()
+        except InputError:  # A damaged bag still gives the frames before the damage.
+            yield from waiting
+            raise
+        yield from waiting
+
+
+@contextmanager
+def one_behind() -> Iterator[Callable[[Callable[[], None]], None]]:
+    """Yields what runs a job on another core, once the job before it is done or has raised."""
+    last: list[Future[None]] = []
+    with ThreadPoolExecutor(1) as pool:
+
+        def start(job: Callable[[], None]) -> None:
+            if last:
+                last.pop().result()
+            last.append(pool.submit(job))
+
+        try:
+            yield start
+        finally:
+            if last:
+                last.pop().result()

@@ -11,10 +11,11 @@ from typing import Any
 from rosbags import interfaces
 from rosbags.rosbag2 import StoragePlugin, Writer
 
-from ssle_common.bags import TYPES, check_sqlite_path
+from ssle_common.bags import check_sqlite_path
 from ssle_common.errors import WorkError
 from ssle_common.files import make_empty_folder
 from ssle_common.names import STATIC_TF_TOPIC, full_topic
+from ssle_common.records import TYPES, serialised
 
 Write = Callable[[str, int, Any], None]
 """Takes a topic, absolute or below our namespace, the time in nanoseconds, and a record."""
@@ -53,7 +54,7 @@ def bag_writer(path: Path, storage: str) -> Iterator[Write]:
             connections[topic] = writer.add_connection(
                 full_topic(topic), record.__msgtype__, typestore=TYPES, offered_qos_profiles=qos
             )
-        writer.write(connections[topic], time_ns, TYPES.serialize_cdr(record, record.__msgtype__))
+        writer.write(connections[topic], time_ns, serialised(record))
 
     handler = signal.signal(signal.SIGINT, lambda number, _: stops.append(number))
     try:

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 from rosbags.interfaces import Connection
 from rosbags.rosbag2 import Reader
-from rosbags.typesys import Stores, get_typestore
 
 from ssle_common.encoder import EncoderLog
 from ssle_common.errors import InputError
@@ -25,10 +24,10 @@ from ssle_common.frames import (
     stamp_of,
 )
 from ssle_common.names import RAW_IMAGE_TOPIC, absolute_topic
+from ssle_common.records import TYPES
 
 IMAGES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 JOINT_STATE, TF_MESSAGE = "sensor_msgs/msg/JointState", "tf2_msgs/msg/TFMessage"
-TYPES = get_typestore(Stores.ROS2_JAZZY)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ MAX_FRAME_PIXELS = 50_000_000
 KILTED_RCLPY = 9
 # Kilted reads the first and complains of the second. Jazzy reads only the second.
 DDS_PROFILE_VARIABLES = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
-_LIBC, _PR_SET_PDEATHSIG = ctypes.CDLL(None), 1
+_LIBC = ctypes.CDLL(None)
+_PR_SET_PDEATHSIG, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1, -1, -3
 
 
 def dds_variable() -> str:
@@ -53,3 +54,7 @@ def prepare_process() -> None:
     }
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
+    # By default glibc returns each frame's buffers to the kernel, and faulting them in again takes
+    # 3 ms a frame.
+    _LIBC.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+    _LIBC.mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)

@@ -10,12 +10,14 @@ from rclpy.event_handler import SubscriptionEventCallbacks
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image, JointState
 
+from ssle_common import records
 from ssle_common.encoder import EncoderLog
 from ssle_common.errors import InputError
 from ssle_common.frames import AngleTopic, decode_message, stamp_of
 from ssle_common.geometry import RECTIFIED_SIZE_PX
 from ssle_common.names import ROLL_TOPIC, absolute_topic, full_topic
 from ssle_common.node import SsleNode
+from ssle_common.records import TYPES
 
 FrameHandler = Callable[[np.ndarray, Any], str | None]
 """Takes the grey image and its message; returns why the frame gave no result, or None."""
@@ -47,6 +49,8 @@ class FrameInput:
             topic,
             self._on_image,
             QoSProfile(depth=1, reliability=reliability),
+            # rclpy takes 3 ms to make a message of a frame, and a record shares its bytes.
+            raw=True,
             event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=False),
         )
 
@@ -70,7 +74,11 @@ class FrameInput:
             self._node.destroy_subscription(self._subscription)
             self._subscribe(*wanted)
 
-    def _on_image(self, message: Any, info: dict[str, Any]) -> None:
+    def _on_image(self, content: bytes, info: dict[str, Any]) -> None:
+        try:
+            message = TYPES.deserialize_cdr(content, f"sensor_msgs/msg/{self._matched[1].__name__}")
+        except Exception:  # The parser's errors share no narrower base.
+            message = records.image(np.empty((1, 0), np.uint8), records.header(0))
         # The queue holds one frame, so a gap in the publisher's numbering counts those it lost.
         number, last = info.get("publication_sequence_number"), self._last_number
         dropped = max(0, number - last - 1) if number and last and self._numbered else 0

@@ -1,6 +1,5 @@
-"""To and from rclpy's messages. `records` builds ours, and `frames` decodes images."""
+"""What needs rclpy's own message types. `records` builds ours, and `frames` decodes images."""
 
-import array
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -21,27 +20,6 @@ def ros_type(name: str) -> Any:
     """rclpy's class for a name such as `sensor_msgs/msg/Image`."""
     package, _, kind = name.split("/")
     return getattr(import_module(f"{package}.msg"), kind)
-
-
-def to_ros(record: Any) -> Any:
-    return _filled(ros_type(record.__msgtype__)(), record)
-
-
-def _filled(message: Any, record: Any) -> Any:
-    for name in message.get_fields_and_field_types():
-        value = getattr(record, name)
-        if hasattr(value, "__msgtype__"):
-            _filled(getattr(message, name), value)
-        elif isinstance(value, list):
-            getattr(message, name)[:] = [v if isinstance(v, str) else to_ros(v) for v in value]
-        elif not isinstance(value, np.ndarray):
-            setattr(message, name, value)
-        elif isinstance(field := getattr(message, name), array.array):
-            # Filling in place is thousands of times faster than assigning an ndarray.
-            field.frombytes(np.ascontiguousarray(value, field.typecode).view(np.uint8).data)
-        else:
-            field[:] = value
-    return message
 
 
 def depth_from_message(message: Image) -> np.ndarray:

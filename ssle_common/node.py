@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import Any, NoReturn, TypeVar
@@ -25,9 +26,9 @@ from rclpy.signals import SignalHandlerOptions
 from ssle_common.environment import dds_environment
 from ssle_common.errors import InputError, WorkError, exit_status
 from ssle_common.health import Health, Level
-from ssle_common.messages import HAS_TF, ros_type, status_message, to_ros
+from ssle_common.messages import HAS_TF, ros_type, status_message
 from ssle_common.names import DIAGNOSTICS_TOPIC, MOUNT_LINKS, NAMESPACE
-from ssle_common.records import Records, TFMessage
+from ssle_common.records import Records, TFMessage, serialised
 
 Value = TypeVar("Value", bool, int, float, str)
 Settings = TypeVar("Settings", bound=Any)
@@ -99,10 +100,7 @@ class SsleNode(Node):
         """Builds nothing for a topic that nobody reads, unless it is latched."""
         for topic, build in records.items():
             if topic in self._latched or self.readers(topic):
-                record = build()
-                self._outputs[topic].publish(
-                    to_ros(record) if hasattr(record, "__msgtype__") else record
-                )
+                self._outputs[topic].publish(bytes(serialised(build())))
 
     def every(self, period_s: float, callback: Callable[[], None]) -> None:
         """A timer that also runs while simulated time stands still."""
@@ -172,9 +170,20 @@ def command_node(name: str) -> Iterator[tuple[SsleNode, SingleThreadedExecutor]]
         rclpy.try_shutdown()
 
 
-def run_node(create: Callable[[], SsleNode]) -> NoReturn:
-    """Spin a node until SIGINT or SIGTERM, then end the process."""
+def run_nodes(creators: list[Callable[[], SsleNode]]) -> NoReturn:
+    """Spin each node on a thread of its own until SIGINT or SIGTERM, then end the process."""
     stops: list[int] = []
+
+    def spin(node: SsleNode) -> None:
+        try:
+            executor = SingleThreadedExecutor()
+            executor.add_node(node)
+            while not stops:
+                executor.spin_once(timeout_sec=0.1)
+            node.close()
+        finally:
+            stops.append(0)
+
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: stops.append(received))
     # Each node has about one core, and OpenCV's workers would only compete for it.
@@ -182,12 +191,11 @@ def run_node(create: Callable[[], SsleNode]) -> NoReturn:
     status = 0
     try:
         start_ros(sys.argv)
-        node = create()
-        executor = SingleThreadedExecutor()
-        executor.add_node(node)
-        while not stops:
-            executor.spin_once(timeout_sec=0.1)
-        node.close()
+        first, *others = [create() for create in creators]
+        spinning = [ThreadPoolExecutor().submit(spin, node) for node in others]
+        spin(first)
+        for other in spinning:
+            other.result()
     except (InputError, WorkError) as error:
         status = exit_status(error)
     rclpy.try_shutdown()

@@ -1,17 +1,19 @@
 """Arrays and dataclasses as ROS messages, in the form that `rosbags` gives them. It needs no ROS.
 
-A bag takes such a record as it is, and a node through `messages.to_ros`.
+Such a record goes to a bag and to DDS alike as its `serialised` bytes.
 """
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from rosbags.typesys import Stores, get_typestore
 from rosbags.typesys.stores import ros2_jazzy as types
 
 from ssle_common.geometry import Pinhole
 from ssle_common.links import Transform
 
+TYPES = get_typestore(Stores.ROS2_JAZZY)
 Time = types.builtin_interfaces__msg__Time
 Header = types.std_msgs__msg__Header
 Image = types.sensor_msgs__msg__Image
@@ -36,6 +38,10 @@ _ENCODINGS = {
 }
 _FIELDS = [_Field(name, 4 * n, _Field.FLOAT32, 1) for n, name in enumerate(("x", "y", "z", "rgb"))]
 _WHOLE_IMAGE = types.sensor_msgs__msg__RegionOfInterest(0, 0, 0, 0, False)
+
+
+def serialised(record: Any) -> memoryview:
+    return TYPES.serialize_cdr(record, record.__msgtype__)
 
 
 def time(stamp_ns: int) -> Time:

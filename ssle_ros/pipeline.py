@@ -42,6 +42,7 @@ class Pipeline:
         backend: str = REFERENCE,
         say: Say = lambda _: None,
     ) -> None:
+        self.rig = rig
         self.tracker = Tracker(rig)
         self.rectifier = Rectifier(rig.lens)
         self.estimator = DepthEstimator(rig, model, threads, backend, say)

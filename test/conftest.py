@@ -4,6 +4,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+import torch
 from helpers import ssle
 from hypothesis import settings
 from rides import write_ride
@@ -14,6 +15,7 @@ from ssle_common.environment import prepare_process
 from ssle_common.errors import WorkError
 from ssle_common.rig import load_rig
 from ssle_ros.camera import genicam
+from ssle_ros.depth.backends.backend import ON_GPU
 from ssle_ros.pipeline import Pipeline
 from ssle_ros.sim.dataset import write_set
 from ssle_ros.sim.scope import SimulatedScope
@@ -77,6 +79,20 @@ def shared():
 def arm_bag(rig, tmp_path_factory):
     """Tissue, from a UR5 that holds the head of a turning scope. The frames are 0.25 s apart."""
     return write_ride(tmp_path_factory.mktemp("arm"), rig, "head", 8, loop=40, seed=11)
+
+
+@pytest.fixture(scope="session")
+def need_backend():
+    """Gives the name back, or skips if this machine lacks what that back end runs on."""
+
+    def need(name):
+        if name in ON_GPU and not torch.cuda.is_available():
+            pytest.skip("no CUDA device")
+        if name.startswith("tensorrt"):
+            pytest.importorskip("tensorrt")
+        return name
+
+    return need
 
 
 @pytest.fixture(scope="session")

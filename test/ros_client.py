@@ -16,12 +16,17 @@ from rcl_interfaces.srv import SetParametersAtomically
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
 from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import Image
 
 from ssle_common import records
 from ssle_common.frames import stamp_of
-from ssle_common.messages import to_ros
+from ssle_common.messages import ros_type
 from ssle_common.node import start_ros
+
+
+def to_ros(record):
+    return deserialize_message(bytes(records.serialised(record)), ros_type(record.__msgtype__))
 
 
 class Client:

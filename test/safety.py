@@ -1,6 +1,7 @@
 """Frames that could fool the depth stage, and its score on them, for tests and studies."""
 
 import math
+import os
 from dataclasses import replace
 
 import cv2
@@ -16,6 +17,8 @@ from ssle_ros.pipeline import Pipeline
 from ssle_ros.reference.pairs import load_pairs
 from ssle_ros.sim.rigs import random_rig
 from ssle_ros.sim.scope import SimulatedScope
+
+BACKEND = os.environ.get("SSLE_TEST_BACKEND", "onnxruntime")
 
 
 def _factor(rng, low, high):
@@ -111,9 +114,9 @@ def with_near_instruments(rig, seeds):
     return frames
 
 
-def score(rig, frames):
+def score(rig, frames, backend=BACKEND):
     """Each frame alone, on the depth image within 0.85 radii. Wrong is over 5 mm off."""
-    pipeline, results = Pipeline(rig), []
+    pipeline, results = Pipeline(rig, backend=backend), []
     for image, _, true_m in frames:
         pipeline.reset()
         results.append((pipeline.measure(image).depth, true_m))

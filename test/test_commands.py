@@ -108,6 +108,15 @@ def test_bench_times_every_stage(image_set):
     assert all(0 < stage["p50_ms"] <= stage["p99_ms"] for stage in row["stages"].values())
 
 
+def test_bench_times_the_graph_from_outside(bag):
+    (row,) = json_lines(
+        ssle("bench", bag, "--rig", "reference", "--only", "graph", "--repeats", 3, "--json")
+    )
+    assert len(row["stages"]) == 4
+    for stage in row["stages"].values():
+        assert 0 < stage["p50_ms"] <= stage["p99_ms"] and stage["rate_hz"] > 0 < stage["memory_mb"]
+
+
 def test_an_installed_wheel_finds_its_model_and_loads_neither_torch_nor_ros(bag, tmp_path):
     source, prefix = tmp_path / "source", tmp_path / "prefix"
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "out", "build", "*.egg-info"))

@@ -10,7 +10,7 @@ import pytest
 import yaml
 from helpers import ROOT, ssle
 from rides import messages_of, mount_error, pose_error, tree_of, write_ride
-from ros_client import Run, client
+from ros_client import Run, client, to_ros
 
 from ssle_calib_ros.calibration.board import Board
 from ssle_calib_ros.handeye.calibrate import calibrate_mount
@@ -20,7 +20,6 @@ from ssle_common.arm import T_mount_scope
 from ssle_common.errors import InputError, WorkError
 from ssle_common.handeye_file import load_mount, mount_yaml
 from ssle_common.links import tip_transform
-from ssle_common.messages import to_ros
 from ssle_common.names import MOUNT_LINKS
 from ssle_common.poses import from_vector, link_of, matrix_of, rescaled
 from ssle_common.rig import load_rig

@@ -16,6 +16,7 @@ from ssle_common.errors import InputError
 from ssle_common.lens import Head, Lens
 from ssle_common.rig import Optics
 from ssle_common.sources import open_source
+from ssle_ros.depth.backends.backend import BACKENDS
 
 
 def tracked(folder, *options):
@@ -78,16 +79,23 @@ def test_calibrating_from_path_traced_pairs(shared, tmp_path):
     assert too_near.stderr.count("nearer") == 2 and "0 of 2 frames" in too_near.stderr
 
 
-def test_depth_on_path_traced_frames(shared, tmp_path):
+@pytest.fixture(params=BACKENDS)
+def backend(request, need_backend):
+    return need_backend(request.param)
+
+
+def test_depth_on_path_traced_frames(shared, tmp_path, backend):
     folder = shared / "rendered/depth"
-    ssle("depth", folder, "-o", tmp_path, "--rig", "reference")
+    ssle("depth", folder, "-o", tmp_path, "--rig", "reference", "--backend", backend)
     mae_mm, coverage = depth_score(folder, tmp_path)
     assert mae_mm <= 0.25 and coverage >= 0.9
 
 
-def test_degraded_frames_keep_their_accuracy_and_clean_ones_their_stddev(shared, rig):
+def test_degraded_frames_keep_their_accuracy_and_clean_ones_their_stddev(shared, rig, backend):
     frames = safety.path_traced(shared / "rendered/depth")
-    scores = {name: safety.score(rig, safety.degraded(frames, name)) for name in safety.DEGRADED}
+    scores = {
+        name: safety.score(rig, safety.degraded(frames, name), backend) for name in safety.DEGRADED
+    }
     for name, score in scores.items():
         assert score["mae_mm"] <= 0.7 and score["coverage"] >= 0.75, name
         assert score["over_5mm"] <= (0.001 if name == "none" else 0.003), name
@@ -101,9 +109,10 @@ def test_the_phase_stage_finds_the_rows_of_a_real_projector(shared):
         assert np.median(abs(both_poses), 1).max() <= 1 / 50, period
 
 
-def test_tissue_that_is_too_near_is_not_reported_far(shared, tmp_path):
+def test_tissue_that_is_too_near_is_not_reported_far(shared, tmp_path, backend):
     folder = shared / "rendered/too_near"
-    assert ssle("depth", folder, "-o", tmp_path, "--rig", "reference").stderr.count("nearer") == 2
+    result = ssle("depth", folder, "-o", tmp_path, "--rig", "reference", "--backend", backend)
+    assert result.stderr.count("nearer") == 2
     for name in truth_of(folder):
         assert (cloud_errors_mm(read_ply(tmp_path / f"{name}.ply"), folder, name) < 10).all()
 

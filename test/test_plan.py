@@ -12,7 +12,13 @@ def planned(tmp_path, text):
 @pytest.mark.parametrize("node", ["/ssle/depth", "ssle/depth", "depth", "/**"])
 def test_a_parameter_file_goes_on_top_of_the_defaults(tmp_path, node):
     nodes = planned(tmp_path, f"{node}:\n  ros__parameters:\n    threads: 2\n")
-    assert nodes["depth"] == {"threads": 2, "model": "", "rig": "reference", "use_sim_time": False}
+    assert nodes["depth"] == {
+        "backend": "auto",
+        "threads": 2,
+        "model": "",
+        "rig": "reference",
+        "use_sim_time": False,
+    }
     assert "threads" not in nodes["camera"]
 
 

@@ -6,6 +6,7 @@ from functools import partial
 import cv2
 import numpy as np
 import pytest
+import torch
 from helpers import read_ply, ssle, truth_of
 from plyfile import PlyData
 from sweeps import cloud_score, sweep_frames, true_poses, write_arm_bag
@@ -17,6 +18,7 @@ from endovggt_ros.fusion.part import ArmState
 from endovggt_ros.fusion.surfels import Surfels
 from endovggt_ros.fusion.texture import stripe_wave
 from endovggt_ros.fusion.views import View
+from endovggt_ros.model.predictor import Predictor
 from endovggt_ros.offline import reconstruct
 from endovggt_ros.training.scores import path_scores
 from ssle_common.arm import T_camera_scope, arm_of
@@ -284,3 +286,15 @@ def test_the_path_traced_orbits(predictor, rig, shared, name, limits):
     accuracy_mm, *complete = cloud_score(result.in_first_camera().points, folder, name == "white")
     assert len(result.names) == len(truth_of(folder)) and result.metric == (name == "stripes")
     assert accuracy_mm <= limits[0] and np.all(np.array(complete) >= limits[1:])
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_bf16_moves_a_windows_depth_far_less_than_its_error(predictor, white_sweep, device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
+    frames = list(open_source(white_sweep).frames())[:2]
+    images = [cv2.resize(frame.load(color=True)[:, 90:630], (224, 224)) for frame in frames]
+    half = Predictor(device=device, half=True)
+    full_depth = predictor.predict([predictor.encode(image) for image in images]).depth
+    half_depth = half.predict(half.encode_all(images)).depth
+    assert half_depth.dtype == np.float32 and 0 < np.mean(abs(half_depth / full_depth - 1)) < 0.005

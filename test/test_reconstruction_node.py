@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from helpers import read_ply
 from nav_msgs.msg import Path
-from ros_client import Run, client
+from ros_client import Run, client, to_ros
 from sensor_msgs.msg import PointCloud2
 from std_srvs.srv import Trigger
 from sweeps import cloud_score, true_poses
@@ -73,7 +73,7 @@ def test_the_cloud_grows_is_saved_and_reset_and_follows_the_light_and_the_arm(
 
         def without_the_mount():
             tool = link_of("base_link", "tool0", np.eye(4))
-            arm.publish(messages.to_ros(records.tf([tool], ros.next_stamp_ns)))
+            arm.publish(to_ros(records.tf([tool], ros.next_stamp_ns)))
             ros.send(images_of(white_sweep)[0])
 
         ros.status("endovggt", "no transform gives ssle_head_link a parent", without_the_mount)
@@ -81,7 +81,7 @@ def test_the_cloud_grows_is_saved_and_reset_and_follows_the_light_and_the_arm(
 
             def move(T=T_BASE_WORLD @ T @ T_HEAD_CAMERA.T):
                 link = link_of("base_link", "ssle_head_link", T)
-                late = messages.to_ros(records.tf([link], ros.next_stamp_ns))
+                late = to_ros(records.tf([link], ros.next_stamp_ns))
                 threading.Timer(0.05, arm.publish, [late]).start()  # After its frame.
 
             cloud = show(ros, image, METRIC, move)

@@ -12,7 +12,7 @@ import psutil
 import pytest
 from helpers import read_ply, ssle, truth_of
 from rclpy.qos import ReliabilityPolicy
-from ros_client import Run, client
+from ros_client import Run, client, values_of
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, JointState, PointCloud2, Range
 
 from ssle_common.environment import DDS_PROFILE_VARIABLES, dds_environment
@@ -95,6 +95,18 @@ def test_ctrl_c_at_any_moment_leaves_nothing(delay_s):
         os.killpg(run.process.pid, signal.SIGINT)
         assert run.process.wait(10) == 0
         assert not any(node.is_running() for node in nodes)
+
+
+def test_in_one_process_each_node_keeps_its_parameters_and_its_errors(bag, tmp_path):
+    options = ("run", "--source", bag, "--rig", "reference", "--one-process")
+    with Run(*options) as run, client() as ros:
+        ros.listen("points", PointCloud2)
+        ros.until(lambda: ros.received["points"])
+        assert len(run.process.children()) == 1
+        assert "onnxruntime" in values_of(ros.status("depth", ""))["backend"]
+        run.process.send_signal(signal.SIGINT)
+        assert run.process.wait(10) == 0
+    assert "must be auto" in ssle(*options, "--backend", "gpu", status=2).stderr
 
 
 def test_the_nodes_end_when_the_command_is_killed():

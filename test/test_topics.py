@@ -8,13 +8,12 @@ import pytest
 import torch
 from helpers import angle_error_deg, without_notch
 from rclpy.qos import DurabilityPolicy, QoSProfile
-from ros_client import Run, client
+from ros_client import Run, client, to_ros
 from sensor_msgs.msg import CameraInfo, Image, JointState, PointCloud2, Range
 
 from ssle_calib_ros.raw_camera import raw_camera
 from ssle_common import records
 from ssle_common.frames import decode_message, stamp_of
-from ssle_common.messages import to_ros
 from ssle_ros.sim.scope import SimulatedScope
 
 TOPICS = {

@@ -6,13 +6,12 @@ import math
 
 import numpy as np
 from drawn import Drawn
-from ros_client import Run, client
+from ros_client import Run, client, to_ros
 from sensor_msgs.msg import CameraInfo, JointState, PointCloud2
 from studies import mounted, opencv_gap_px
 
 from ssle_common import records
 from ssle_common.geometry import Ellipse, ScopePose
-from ssle_common.messages import to_ros
 from ssle_common.rig import Optics, save_rig
 
 SCOPE, Q = Drawn(marks=(("triangle", 0.0),)), -0.02 + 0.015j

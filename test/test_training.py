@@ -25,7 +25,6 @@ from ssle_ros.sim.rigs import random_rig
 from ssle_ros.training import run
 from ssle_ros.training.checkpoint import build_network, load_checkpoint, read_tensors
 from ssle_ros.training.config import load_config
-from ssle_ros.training.export import onnx_graph
 from ssle_ros.training.fitting import STATE
 from ssle_ros.training.paper_task import masked_ssim
 from ssle_ros.training.recorded import as_cells
@@ -271,9 +270,12 @@ def test_a_checkpoint_of_the_first_release_opens(tmp_path):
 
 
 def test_a_fresh_export_matches_the_shipped_graph(rig, pipeline, turning, tmp_path):
-    graph = onnx_graph(*load_checkpoint(resource("models/depth.safetensors")))
-    assert b"site-packages" not in graph
-    (tmp_path / "a.onnx").write_bytes(graph)
+    ssle("export", "shipped", "-o", tmp_path / "a.onnx")
+    assert all(b"site-packages" not in file.read_bytes() for file in tmp_path.iterdir())
+    assert (tmp_path / "a.safetensors").read_bytes() == resource(
+        "models/depth.safetensors"
+    ).read_bytes()
+    assert DepthEstimator(rig, tmp_path / "a.onnx", backend="onnxruntime-int8").backend.source
     rectified = pipeline.rectifier.rectify(turning[0].image, turning[0].pose)
     fresh = DepthEstimator(rig, tmp_path / "a.onnx").estimate(rectified).depth_m
     difference = abs(fresh - pipeline.estimator.estimate(rectified).depth_m)

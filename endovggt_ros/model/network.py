@@ -1,5 +1,6 @@
 """All that is trained: from the frozen backbone's features to depth and cameras."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -49,10 +50,13 @@ class EndoVGGT(nn.Module):
         tapped, camera_tokens = self.aggregator(patches)
         if newest:
             tapped, pixels = [each[-1:] for each in tapped], None if pixels is None else pixels[-1:]
-        depth, confidence = (
-            m.unflatten(0, (len(images), -1)) for m in self.depth_head(tapped, pixels)
-        )
-        return Prediction(depth, confidence, self.camera_head(camera_tokens))
+        # bf16 has 8 bits: a third of a millimetre at 100 mm. Training may take that for its speed.
+        kind = patches.device.type
+        with nullcontext() if self.training else torch.autocast(kind, enabled=False):
+            maps = self.depth_head([each.float() for each in tapped], pixels)
+            cameras = self.camera_head(camera_tokens.float())
+        depth, confidence = (each.unflatten(0, (len(images), -1)) for each in maps)
+        return Prediction(depth, confidence, cameras)
 
 
 def _brightness(images: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """The backbone and the network together, on NumPy arrays."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -27,17 +28,36 @@ class Estimate:
 
 
 class Predictor:
-    def __init__(self, model: str = SHIPPED, backbone: str = "", device: str = "cpu") -> None:
-        """Raises `InputError` for a bad or untrained model, and `WorkError` with no hub."""
+    def __init__(
+        self,
+        model: str = SHIPPED,
+        backbone: str = "",
+        device: str = "cpu",
+        half: bool | None = None,
+    ) -> None:
+        """Raises `InputError` for a bad or untrained model, and `WorkError` with no hub.
+
+        `half` runs the transformers in bf16; by default on a GPU that has it.
+        """
         network, self.record = load_network(model, backbone)
         self.config, self._device = network.config, device
+        kind = torch.device(device).type
+        if half is None:
+            half = kind == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        self._precision = partial(torch.autocast, kind, torch.bfloat16, half)
         self._network, self._backbone = network.to(device), load_backbone(self.config).to(device)
 
-    @torch.inference_mode()
     def encode(self, image: np.ndarray) -> Encoded:
         """A square RGB image, 0 outside its field. Keep the result: this is most of the work."""
-        pixels = torch.tensor(network_image(image, self.config), device=self._device)
-        return pixels, self._backbone(pixels[None])[0]
+        return self.encode_all([image])[0]
+
+    @torch.inference_mode()
+    def encode_all(self, images: list[np.ndarray]) -> list[Encoded]:
+        """As one batch, which a GPU takes in about the time of one image."""
+        batch = np.stack([network_image(image, self.config) for image in images])
+        pixels = torch.tensor(batch, device=self._device)
+        with self._precision():
+            return list(zip(pixels, self._backbone(pixels), strict=True))
 
     @torch.inference_mode()
     def predict(self, frames: list[Encoded], newest: bool = False) -> Estimate:
@@ -45,7 +65,8 @@ class Predictor:
         # It has never seen a frame alone, but it has seen a camera that hardly moves.
         given = frames * 2 if len(frames) == 1 else frames
         images, features = (torch.stack(part)[None] for part in zip(*given, strict=True))
-        output = self._network(images, features, newest)
+        with self._precision():
+            output = self._network(images, features, newest)
         depth, stddev, codes = (
             each[0, : len(frames)].cpu().numpy()
             for each in (output.depth, expected_error(output.confidence), output.cameras[-1])

@@ -20,7 +20,7 @@ from ssle_ros.camera.exposure import Meter
 from ssle_ros.camera.genicam import Camera, choose_device, find_devices
 from ssle_ros.camera.settings import CameraSettings
 
-LISTENING_S, ENOUGH_S = 6.0, 1.5
+LISTENING_S, ENOUGH_S = 5.0, 1.5
 """DDS may take seconds to find the other nodes. Once frames come, TF gets a moment too."""
 METERING_FRAMES, FRAMES_A_STEP = 40, 4
 _ATTACH = "give the launch file handeye:=FILE, from `ssle handeye`"
@@ -77,7 +77,7 @@ class Inputs:
             yield Finding(
                 "FAIL",
                 gap,
-                "start the arm's driver and robot_state_publisher; check the frames in the hand-eye file",
+                "start robot_state_publisher, and check the frames in the hand-eye file",
             )
         elif self._stamps_ns and all(
             tree.lookup(base, mounts[0], t) is None for t in self._stamps_ns

@@ -27,8 +27,8 @@ def run_doctor(
         "camera": lambda: inputs.check_camera(source, topic, serial),
         "USB": host.check_usb,
         "DDS": host.check_dds,
-        "back end": scope.check_backend,
         "rig file": check_rig,
+        "back end": lambda: scope.check_backend(optics),
         "image": lambda: scope.check_image(inputs.image, optics),
         "TF": inputs.check_tf,
     }

@@ -1,21 +1,19 @@
 """Checks of the scope: its rig file, the back end, and what a frame shows."""
 
-import time
 from collections.abc import Iterator
 
 import numpy as np
 
 from ssle_calib_ros.tracker import Tracker
 from ssle_cli.doctor.finding import Finding
-from ssle_common.geometry import RECTIFIED_SIZE_PX
+from ssle_cli.progress import say
 from ssle_common.rig import Optics, Rig, load_rig
+from ssle_ros.depth.backends.choice import Chooser
 from ssle_ros.depth.carrier import Carrier
-from ssle_ros.depth.estimator import DepthEstimator
 from ssle_ros.pipeline import Pipeline
 from ssle_ros.projector.mask import contrast_advice, measure_contrast
 
 CALIBRATE = "ssle calibrate INPUT --board 11x8 --square-mm 5 -o rig.yaml"
-TIMED_FRAMES = 5
 
 
 def check_rig(name: str | None, optics: Optics | None) -> Iterator[Finding]:
@@ -38,14 +36,12 @@ def check_rig(name: str | None, optics: Optics | None) -> Iterator[Finding]:
         yield Finding("ok", f"{name} gives depth from {1000 * near_m:.0f} to {1000 * far_m:.0f} mm")
 
 
-def check_backend() -> Iterator[Finding]:
-    backend = DepthEstimator(load_rig("reference")).backend
-    blank, times_s = np.zeros((RECTIFIED_SIZE_PX, RECTIFIED_SIZE_PX), np.uint8), []
-    for _ in range(TIMED_FRAMES):
-        start_s = time.perf_counter()
-        backend.run(blank)
-        times_s.append(time.perf_counter() - start_s)
-    yield Finding("ok", f"{backend.name} runs the model in {1000 * min(times_s):.1f} ms")
+def check_backend(optics: Optics | None) -> Iterator[Finding]:
+    """Each that `auto` would try. On a GPU this builds the TensorRT engine."""
+    rig = optics if isinstance(optics, Rig) else load_rig("reference")
+    for trial in Chooser(Carrier(rig), say=say).trials():
+        fix = "" if trial.backend else "see docs/speed.md; `auto` passes over it"
+        yield Finding("warn" if fix else "ok", str(trial), fix)
 
 
 def check_image(image: np.ndarray | None, optics: Optics | None) -> Iterator[Finding]:

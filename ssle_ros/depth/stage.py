@@ -45,11 +45,12 @@ class DepthStage(nn.Module):
         Returns depth and its standard deviation, each `(256, 256)` in metres. Both are NaN where
         unknown, and depth is -Inf where the surface is too near.
         """
+        image = image.float()  # TensorRT can do nothing else with uint8.
         if isinstance(self.network, ImageNetwork):
             in_view = look_up(cell_maps[:, 3], pixel_index, pixel_weight)[0] > 0
             return _regress(self.network, image, in_view, working_range_m)
 
-        samples = look_up(image.float(), sample_index, sample_weight)[None] / 255
+        samples = look_up(image, sample_index, sample_weight)[None] / 255
         cells = _grade(self.network(samples, cell_maps), in_view=cell_maps[:, 3:] > 0)
         disparity, spread, status = (look_up(maps, pixel_index, pixel_weight)[0] for maps in cells)
 

@@ -9,7 +9,7 @@ from ssle_common import geometry
 from ssle_common.geometry import RECTIFIED_SIZE_PX, Pinhole
 from ssle_ros.depth.carrier import Carrier
 
-MIN_MEASURED = 0.1
+MIN_MEASURED, MIN_NEAR_KEPT = 0.1, 0.8
 MAX_DISPUTED, MAX_MEAN_SHARE, MAX_WORST_SHARE, MAX_STDDEV_SHARE = 0.02, 0.001, 0.01, 0.1
 """Of the pixels; and of the depth, on average and at the 99.9th percentile; and of its stddev."""
 Result = tuple[np.ndarray, np.ndarray]
@@ -47,6 +47,9 @@ def compare(result: Result, reference: Result) -> Difference:
     same = both | (depth_m == true_m) | (np.isnan(depth_m) & np.isnan(true_m))
     if (disputed := 1 - same.mean()) > MAX_DISPUTED:
         return Difference(math.nan, f"it disputes whether {disputed:.0%} of the pixels have depth")
+    near = true_m == -np.inf
+    if np.count_nonzero(depth_m[near] == -np.inf) < MIN_NEAR_KEPT * np.count_nonzero(near):
+        return Difference(math.nan, "it misses what is too near")
     gaps_m = abs(depth_m[both] - true_m[both])
     shares, mean_m = gaps_m / true_m[both], float(gaps_m.mean())
     if shares.mean() > MAX_MEAN_SHARE or np.percentile(shares, 99.9) > MAX_WORST_SHARE:

@@ -1,0 +1,1 @@
+"""`ssle bench`: time and memory through each interface, and beside the peers."""

@@ -1,0 +1,37 @@
+"""`ssle export`: a checkpoint as the files of every back end, and its TensorRT engine."""
+
+from pathlib import Path
+
+from ssle_cli.progress import say, write_keeping
+from ssle_common.errors import WorkError
+from ssle_ros.depth.backends.backend import TENSORRT, TENSORRT_FP32
+from ssle_ros.depth.backends.choice import Chooser
+from ssle_ros.depth.backends.onnx_runtime import int8_path
+from ssle_ros.depth.carrier import Carrier, load_depth_rig
+
+
+def write_model(checkpoint: str, output: Path) -> None:
+    # These load torch.
+    from ssle_ros.training.checkpoint import checkpoint_path, load_checkpoint
+    from ssle_ros.training.export import onnx_graph
+    from ssle_ros.training.quantise import int8_graph
+
+    network, history = load_checkpoint(weights := checkpoint_path(checkpoint))
+    graph = onnx_graph(network, history)
+    files = {output: graph, output.with_suffix(".safetensors"): weights.read_bytes()}
+    # In the other networks, all of the depth passes through the trunk.
+    if network.config.kind == "phase":
+        files[int8_path(output)] = int8_graph(graph)
+    for path, content in files.items():
+        write_keeping(path, content)
+    say(f"wrote {output}, and beside it {' and '.join(path.name for path in [*files][1:])}")
+
+
+def build_engine(model: Path | None, rig_name: str) -> None:
+    """The one that `backend: auto` would take: in FP16 if that passes its check, else in FP32."""
+    chooser = Chooser(Carrier(load_depth_rig(rig_name)), model, say=say)
+    for name in (TENSORRT, TENSORRT_FP32):
+        print(trial := chooser.trial(name))
+        if trial.backend:
+            return
+    raise WorkError("there is no TensorRT engine that passes its check")
