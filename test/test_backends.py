@@ -3,6 +3,7 @@
 import ctypes
 import shutil
 import sys
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,7 +17,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from ssle_common.errors import InputError, WorkError
 from ssle_common.resources import resource
 from ssle_ros.depth.backends import check, choice, engines
-from ssle_ros.depth.backends.backend import BACKENDS, INT8, ON_GPU, REFERENCE, TENSORRT
+from ssle_ros.depth.backends.backend import (
+    BACKENDS,
+    INT8,
+    ON_GPU,
+    REFERENCE,
+    TENSORRT,
+    TENSORRT_FP32,
+)
 from ssle_ros.depth.backends.choice import Chooser, has_gpu
 from ssle_ros.depth.backends.onnx_runtime import OnnxRuntimeBackend
 from ssle_ros.depth.backends.pytorch import TorchBackend
@@ -53,6 +61,18 @@ def rtx():
     return pytest.importorskip("tensorrt_rtx")
 
 
+def on_gpu(monkeypatch, runs):
+    """As if there were a GPU, whose TensorRT back ends answer like this."""
+
+    def create(_model, _carrier, half, _say):
+        name = TENSORRT if half else TENSORRT_FP32
+        return SimpleNamespace(name=name, run=runs[name])
+
+    monkeypatch.setattr(choice, "has_gpu", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr("ssle_ros.depth.backends.tensorrt.TensorRtBackend", create)
+
+
 @pytest.mark.parametrize("name", BACKENDS)
 def test_each_back_end_measures_the_simulated_scope(rig, turning, name, need_backend):
     pipeline = Pipeline(rig, backend=need_backend(name))
@@ -84,20 +104,17 @@ def test_the_built_in_frame_has_depth_holes_and_a_near_part_on_any_rig(seed):
 def test_a_back_end_that_differs_is_refused_by_name_and_passed_over_by_auto(
     carrier, case, monkeypatch, spoil, cause
 ):
-    fast = SimpleNamespace(name=INT8, run=lambda _: spoil(*case[1]))
-    monkeypatch.setattr(choice, "int8_backend", lambda *_: fast)
-    monkeypatch.setattr(choice, "has_gpu", lambda: False)
+    on_gpu(monkeypatch, {TENSORRT: lambda _: spoil(*case[1]), TENSORRT_FP32: lambda _: case[1]})
     chooser = Chooser(carrier, say=(said := []).append)
     with pytest.raises(WorkError, match=f"fails its check.*{cause}"):
-        chooser.open(INT8)
-    assert chooser.open("auto").name == REFERENCE and f"Not {INT8}: fails" in said[0]
+        chooser.open(TENSORRT)
+    assert chooser.open("auto").name == TENSORRT_FP32
+    assert said[0].startswith(f"back end {TENSORRT_FP32}: ") and f"Not {TENSORRT}: fails" in said[0]
 
 
-def test_auto_takes_the_fastest_that_passes_and_says_so(carrier, case, monkeypatch):
-    fast = SimpleNamespace(name=INT8, run=lambda _: case[1])
-    monkeypatch.setattr(choice, "int8_backend", lambda *_: fast)
-    assert Chooser(carrier, say=(said := []).append).open("auto") is fast
-    assert said[0].startswith(f"back end {INT8}: ")
+def test_auto_takes_the_cpu_if_that_is_faster(carrier, case, monkeypatch):
+    on_gpu(monkeypatch, {TENSORRT: lambda _: time.sleep(0.2) or case[1]})
+    assert Chooser(carrier).open("auto").name == REFERENCE
 
 
 @pytest.mark.skipif(has_gpu(), reason="there is a GPU")

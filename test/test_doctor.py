@@ -91,4 +91,4 @@ def test_every_check_is_reported_even_after_one_fails(arm_bag, tmp_path):
     (tmp_path / "rig.yaml").write_text("format_version: 1")
     result = ssle("doctor", arm_bag, "--rig", tmp_path / "rig.yaml", status=1)
     assert "FAIL  rig file" in result.stdout and "rig file" in result.stderr
-    assert "ok    back end  onnxruntime-int8" in result.stdout and "ok    TF" in result.stdout
+    assert "ok    back end  onnxruntime: " in result.stdout and "ok    TF" in result.stdout

@@ -13,7 +13,7 @@ import numpy as np
 from ssle_cli.bench.job import Job, Row, peak_mb, timed
 from ssle_cli.bench.stages import whole_frame
 from ssle_common.geometry import DEPTH_SIZE_PX
-from ssle_ros.depth.backends.backend import REFERENCE
+from ssle_ros.depth.backends.backend import AUTO, INT8, REFERENCE
 from ssle_ros.depth.backends.choice import has_gpu
 from ssle_ros.devices import torch_device
 
@@ -45,18 +45,14 @@ def subjects(folder: Path) -> list[Callable[[Job], list[Row]]]:
     }
     return [
         partial(_export_paper, paper),
-        _ours,
-        _ours_in_fp32,
+        *(partial(_ours, name) for name in (*[AUTO] * has_gpu(), REFERENCE, INT8)),
         *(partial(_time, *each) for each in works.items()),
     ]
 
 
-def _ours(job: Job) -> list[Row]:
-    return [replace(whole_frame(job), name="our whole frame")]
-
-
-def _ours_in_fp32(job: Job) -> list[Row]:
-    return [replace(whole_frame(replace(job, backend=REFERENCE)), name="our whole frame, FP32")]
+def _ours(backend: str, job: Job) -> list[Row]:
+    row = whole_frame(replace(job, backend=backend))
+    return [replace(row, name=f"our whole frame, {row.more['backend']}", more={})]
 
 
 def _time(name: str, prepare: Callable[[Job], Work], job: Job) -> list[Row]:

@@ -17,7 +17,6 @@ from ssle_ros.depth.backends.backend import (
     BACKENDS,
     CUDA,
     INT8,
-    ON_GPU,
     REFERENCE,
     TENSORRT,
     TENSORRT_FP32,
@@ -60,6 +59,9 @@ class Chooser:
         """One that is named never falls back: it raises `WorkError` with the reason."""
         if name not in (AUTO, *BACKENDS):
             raise InputError(f"the back end must be {AUTO}, {', '.join(BACKENDS)}, not {name!r}")
+        if name == AUTO and not has_gpu():
+            self._say(f"back end {REFERENCE}, since no NVIDIA GPU is found")
+            name = REFERENCE
         if name == REFERENCE:
             return self._reference
         trials = list(self.trials()) if name == AUTO else [self.trial(name)]
@@ -71,13 +73,13 @@ class Chooser:
         return best.backend
 
     def trials(self) -> Iterator[Trial]:
-        """Of each back end that could be the fastest here."""
-        needless = set() if has_gpu() else set(ON_GPU)
-        for name in BACKENDS:
-            if name not in needless:
-                yield (trial := self.trial(name))
-                if name == TENSORRT and trial.backend:
-                    needless.add(TENSORRT_FP32)
+        """Of those that `auto` chooses among. INT8 lets more spoilt frames through, and is not."""
+        if has_gpu():
+            yield (half := self.trial(TENSORRT))
+            if not half.backend:
+                yield self.trial(TENSORRT_FP32)
+            yield self.trial(CUDA)
+        yield self.trial(REFERENCE)
 
     def trial(self, name: str) -> Trial:
         frame, expected = self._expected
