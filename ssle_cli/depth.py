@@ -3,10 +3,11 @@
 import json
 import os
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
-from ssle_cli.progress import one_behind, readable_frames, say
+import cv2
+
+from ssle_cli.progress import readable_frames, say
 from ssle_common.errors import InputError
 from ssle_common.files import make_folder, write_file, write_image, write_ply
 from ssle_common.frames import Frame, FrameSource
@@ -15,32 +16,29 @@ from ssle_ros.depth.backends.backend import REFERENCE
 from ssle_ros.depth.carrier import load_depth_rig
 from ssle_ros.pipeline import Measurement, Pipeline
 
+MAX_WORKERS = 4
+"""More would wait for the tracker and the files."""
 Results = Iterator[tuple[Frame, tuple[int, ...], Measurement]]
 """Each frame, its image's shape, and what was measured in it."""
 
 
 def open_pipeline(rig_name: str, model: Path | None, backend: str | None) -> Pipeline:
     """By default on the reference back end, which starts at once and repeats exactly."""
-    threads = min(4, len(os.sched_getaffinity(0)))
-    return Pipeline(load_depth_rig(rig_name), model, threads, backend or REFERENCE, say)
+    return Pipeline(load_depth_rig(rig_name), model, 1, backend or REFERENCE, say)
 
 
 def write_files(source: FrameSource, pipeline: Pipeline, output: Path) -> None:
-    def write(name: str, result: Measurement) -> None:
-        depth, stem = result.depth, Path(name).stem
+    _check_names(source, output)
+    for index, (frame, _, result) in enumerate(_measure(source, pipeline, output)):
+        depth, stem = result.depth, Path(frame.name).stem
+        if not index:
+            make_folder(output)
+            camera = depth.camera
+            intrinsics = {"frame": SCOPE_FRAME, "size_px": camera.size_px, "K": camera.K.tolist()}
+            write_file(output / "depth_camera.json", json.dumps(intrinsics).encode())
         write_ply(output / f"{stem}.ply", result.camera_points_m())
         write_image(output / f"{stem}_depth.tiff", depth.depth_m)
         write_image(output / f"{stem}_preview.png", depth.preview(pipeline.rig.working_range_m))
-
-    _check_names(source, output)
-    with one_behind() as in_background:
-        for index, (frame, _, result) in enumerate(_measure(source, pipeline, output)):
-            if not index:
-                make_folder(output)
-                camera = result.depth.camera
-                about = {"frame": SCOPE_FRAME, "size_px": camera.size_px, "K": camera.K.tolist()}
-                write_file(output / "depth_camera.json", json.dumps(about).encode())
-            in_background(partial(write, frame.name, result))
 
 
 def write_bag(
@@ -60,11 +58,12 @@ def write_bag(
 
 def _measure(source: FrameSource, pipeline: Pipeline, output: Path) -> Results:
     frames = measured = 0
-    for frame, image in readable_frames(source):
-        if not source.is_sequence:
-            pipeline.reset()
-        result = pipeline.measure(image, frame.stamp_ns, frame.encoder_rad)
-        yield frame, image.shape, result
+    workers = min(MAX_WORKERS, len(os.sched_getaffinity(0)))
+    cv2.setNumThreads(1)  # The cores are taken.
+    for frame, shape, result in pipeline.measure_all(
+        readable_frames(source), source.is_sequence, workers
+    ):
+        yield frame, shape, result
         if result.depth.problem:
             say(f"{frame.name}: no points: {result.depth.problem}")
         if result.depth.too_near:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ssle_cli.progress import say, write_keeping
-from ssle_common.errors import WorkError
+from ssle_common.errors import InputError, WorkError
 from ssle_ros.depth.backends.backend import TENSORRT, TENSORRT_FP32
 from ssle_ros.depth.backends.choice import Chooser
 from ssle_ros.depth.backends.onnx_runtime import int8_path
@@ -12,19 +12,20 @@ from ssle_ros.depth.carrier import Carrier, load_depth_rig
 
 def write_model(checkpoint: str, output: Path) -> None:
     # These load torch.
-    from ssle_ros.training.checkpoint import checkpoint_path, load_checkpoint
+    from ssle_ros.training.checkpoint import CHECKPOINT, checkpoint_path, load_checkpoint
     from ssle_ros.training.export import onnx_graph
     from ssle_ros.training.quantise import int8_graph
 
     network, history = load_checkpoint(weights := checkpoint_path(checkpoint))
-    graph = onnx_graph(network, history)
-    files = {output: graph, output.with_suffix(".safetensors"): weights.read_bytes()}
+    content, beside = weights.read_bytes(), output.with_suffix(".safetensors")
+    if beside.name == CHECKPOINT and beside.exists() and beside.read_bytes() != content:
+        raise InputError(f"{beside}: is another checkpoint, so give the model another name")
+    write_keeping(output, graph := onnx_graph(network, history))
+    write_keeping(beside, content)
     # In the other networks, all of the depth passes through the trunk.
     if network.config.kind == "phase":
-        files[int8_path(output)] = int8_graph(graph)
-    for path, content in files.items():
-        write_keeping(path, content)
-    say(f"wrote {output}, and beside it {' and '.join(path.name for path in [*files][1:])}")
+        write_keeping(int8_path(output), int8_graph(graph))
+    say(f"wrote {output}, and the other back ends' files beside it")
 
 
 def build_engine(model: Path | None, rig_name: str) -> None:

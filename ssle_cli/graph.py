@@ -13,8 +13,8 @@ from ssle_common.environment import end_with_parent
 from ssle_common.errors import WorkError
 from ssle_common.names import full_topic
 
-JOINABLE = ("camera", "tracker", "depth")
-"""The other nodes change their process's priority or environment."""
+JOINABLE = ("depth", "tracker", "camera")
+"""In the order of their start. The other nodes change their process's priority or environment."""
 GRACE_S = 1.2
 """How long nodes get to stop before they are killed."""
 
@@ -25,7 +25,7 @@ class Graph:
     def __init__(self, plan: Plan, one_process: bool = False) -> None:
         self.interrupted = False
         self._plan = plan
-        joined = [name for name in plan.nodes if one_process and name in JOINABLE]
+        joined = [name for name in JOINABLE if one_process and name in plan.nodes]
         self._groups = [[name] for name in plan.nodes if name not in joined]
         self._groups += [joined] if joined else []
         self._processes: dict[str, subprocess.Popen[bytes]] = {}

@@ -1,10 +1,7 @@
 """Steps that commands share, and what the user is told during them."""
 
 import sys
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +10,9 @@ from tqdm import tqdm
 from ssle_common.errors import InputError, exit_status
 from ssle_common.files import make_folder, unused_path, write_file
 from ssle_common.frames import Frame, FrameSource
+from ssle_common.overlap import overlapped
 
-AHEAD = 2
+DECODED_AHEAD = 2
 
 
 def say(line: str) -> None:
@@ -37,10 +35,11 @@ def with_progress(source: FrameSource) -> Iterable[Frame]:
 def readable_frames(source: FrameSource) -> Iterator[tuple[Frame, np.ndarray]]:
     """Report each unreadable frame and go on; after the last frame, exit with its status."""
     status = seen = 0
-    for frame, load in _decoded_ahead(source):
+    ahead = 0 if source.is_live else DECODED_AHEAD
+    for frame, loading in overlapped(lambda each: each.load(), with_progress(source), ahead):
         seen += 1
         try:
-            image = load()
+            image = loading.result()
         except InputError as error:
             status = exit_status(error)
         else:
@@ -49,36 +48,3 @@ def readable_frames(source: FrameSource) -> Iterator[tuple[Frame, np.ndarray]]:
         say(f"{source.path}: ends after {seen} of {source.count} frames")
     if status:
         sys.exit(status)
-
-
-def _decoded_ahead(source: FrameSource) -> Iterator[tuple[Frame, Callable[[], np.ndarray]]]:
-    """Another core decodes the next frames meanwhile. A live one is not held back for that."""
-    waiting: deque[tuple[Frame, Callable[[], np.ndarray]]] = deque()
-    with ThreadPoolExecutor(AHEAD) as pool:
-        try:
-            for frame in with_progress(source):
-                waiting.append((frame, pool.submit(frame.load).result))
-                if source.is_live or len(waiting) > AHEAD:
-                    yield waiting.popleft()
-        except InputError:  # A damaged bag still gives the frames before the damage.
-            yield from waiting
-            raise
-        yield from waiting
-
-
-@contextmanager
-def one_behind() -> Iterator[Callable[[Callable[[], None]], None]]:
-    """Yields what runs a job on another core, once the job before it is done or has raised."""
-    last: list[Future[None]] = []
-    with ThreadPoolExecutor(1) as pool:
-
-        def start(job: Callable[[], None]) -> None:
-            if last:
-                last.pop().result()
-            last.append(pool.submit(job))
-
-        try:
-            yield start
-        finally:
-            if last:
-                last.pop().result()

@@ -1,6 +1,7 @@
 """Result files. Each appears whole or not at all."""
 
 import itertools
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def unused_path(path: Path) -> Path:
 
 
 def write_file(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.part")
+    partial = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
         partial.write_bytes(content)
         partial.replace(path)

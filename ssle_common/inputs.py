@@ -23,6 +23,7 @@ FrameHandler = Callable[[np.ndarray, Any], str | None]
 """Takes the grey image and its message; returns why the frame gave no result, or None."""
 
 ENCODER_QUEUE = 50
+_NOTHING = np.empty((1, 0), np.uint8)
 
 
 class FrameInput:
@@ -75,15 +76,13 @@ class FrameInput:
             self._subscribe(*wanted)
 
     def _on_image(self, content: bytes, info: dict[str, Any]) -> None:
-        try:
-            message = TYPES.deserialize_cdr(content, f"sensor_msgs/msg/{self._matched[1].__name__}")
-        except Exception:  # The parser's errors share no narrower base.
-            message = records.image(np.empty((1, 0), np.uint8), records.header(0))
         # The queue holds one frame, so a gap in the publisher's numbering counts those it lost.
         number, last = info.get("publication_sequence_number"), self._last_number
         dropped = max(0, number - last - 1) if number and last and self._numbered else 0
         self._last_number = number
+        message = records.image(_NOTHING, records.header(info["source_timestamp"]))
         try:
+            message = self._parsed(content)
             problem = self._handler(image := decode_message(message), message)
             self._shape = image.shape
         except (InputError, cv2.error, np.linalg.LinAlgError) as error:
@@ -92,6 +91,12 @@ class FrameInput:
             self._handler(np.zeros(self._shape, np.uint8), message)
         latency_s = (time.time_ns() - info["source_timestamp"]) / 1e9
         self._node.health.record(latency_s, problem, dropped)
+
+    def _parsed(self, content: bytes) -> Any:
+        try:
+            return TYPES.deserialize_cdr(content, f"sensor_msgs/msg/{self._matched[1].__name__}")
+        except Exception as error:  # The parser's errors share no narrower base.
+            raise InputError("its message cannot be parsed") from error
 
 
 def encoder_input(node: SsleNode, topic: AngleTopic) -> EncoderLog:

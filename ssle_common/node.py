@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from typing import Any, NoReturn, TypeVar
 
@@ -173,6 +173,7 @@ def command_node(name: str) -> Iterator[tuple[SsleNode, SingleThreadedExecutor]]
 def run_nodes(creators: list[Callable[[], SsleNode]]) -> NoReturn:
     """Spin each node on a thread of its own until SIGINT or SIGTERM, then end the process."""
     stops: list[int] = []
+    nodes: list[SsleNode] = []
 
     def spin(node: SsleNode) -> None:
         try:
@@ -180,7 +181,6 @@ def run_nodes(creators: list[Callable[[], SsleNode]]) -> NoReturn:
             executor.add_node(node)
             while not stops:
                 executor.spin_once(timeout_sec=0.1)
-            node.close()
         finally:
             stops.append(0)
 
@@ -191,11 +191,12 @@ def run_nodes(creators: list[Callable[[], SsleNode]]) -> NoReturn:
     status = 0
     try:
         start_ros(sys.argv)
-        first, *others = [create() for create in creators]
-        spinning = [ThreadPoolExecutor().submit(spin, node) for node in others]
-        spin(first)
-        for other in spinning:
-            other.result()
+        with ExitStack() as closing, ThreadPoolExecutor(len(creators)) as pool:
+            for create in creators:
+                nodes.append(node := create())
+                closing.callback(node.close)
+            for spinning in [pool.submit(spin, node) for node in nodes]:
+                spinning.result()
     except (InputError, WorkError) as error:
         status = exit_status(error)
     rclpy.try_shutdown()

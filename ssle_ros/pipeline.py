@@ -1,5 +1,6 @@
 """The whole job without ROS: a raw frame in, depth and points out."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,9 +8,11 @@ import numpy as np
 
 from ssle_calib_ros.rectify import Rectifier
 from ssle_calib_ros.tracker import Track, Tracker
+from ssle_common.frames import Frame
 from ssle_common.geometry import rotate
+from ssle_common.overlap import overlapped
 from ssle_common.rig import Rig
-from ssle_ros.depth.backends.backend import REFERENCE
+from ssle_ros.depth.backends.backend import ON_GPU, REFERENCE
 from ssle_ros.depth.backends.choice import Say
 from ssle_ros.depth.estimator import DepthEstimator, DepthFrame
 
@@ -56,9 +59,38 @@ class Pipeline:
         self, image: np.ndarray, stamp_ns: int | None = None, encoder_rad: float | None = None
     ) -> Measurement:
         """Takes what `Tracker.track` does. A frame with no depth says why in `depth.problem`."""
+        track, rectified = self._rectified(image, stamp_ns, encoder_rad)
+        return self._measurement(track, rectified, self.estimator.run(rectified))
+
+    def measure_all(
+        self, frames: Iterable[tuple[Frame, np.ndarray]], related: bool, workers: int
+    ) -> Iterator[tuple[Frame, tuple[int, ...], Measurement]]:
+        """`measure` of each, with its image's shape. The network runs on several at once."""
+
+        def tracked() -> Iterator[tuple[Frame, tuple[int, ...], Track, np.ndarray]]:
+            for frame, image in frames:
+                if not related:
+                    self.tracker.reset()
+                yield frame, image.shape, *self._rectified(image, frame.stamp_ns, frame.encoder_rad)
+
+        # A GPU back end has one set of buffers.
+        workers = 1 if self.estimator.backend.name in ON_GPU else workers
+        runs = overlapped(lambda each: self.estimator.run(each[-1]), tracked(), workers)
+        for (frame, shape, track, rectified), run in runs:
+            if not related:
+                self.estimator.reset()
+            yield frame, shape, self._measurement(track, rectified, run.result())
+
+    def _rectified(
+        self, image: np.ndarray, stamp_ns: int | None, encoder_rad: float | None
+    ) -> tuple[Track, np.ndarray]:
         track = self.tracker.track(image, stamp_ns, encoder_rad)
-        rectified = self.rectifier.rectify(image, track.pose)
+        return track, self.rectifier.rectify(image, track.pose)
+
+    def _measurement(
+        self, track: Track, rectified: np.ndarray, maps: tuple[np.ndarray, np.ndarray] | None
+    ) -> Measurement:
         if track.pose is None:
             problem = f"{track.problem}, so no stripes can be decoded"
             return Measurement(track, DepthFrame.blind(self.estimator.camera, problem), rectified)
-        return Measurement(track, self.estimator.estimate(rectified), rectified)
+        return Measurement(track, self.estimator.judged(rectified, maps), rectified)

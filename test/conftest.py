@@ -15,7 +15,7 @@ from ssle_common.environment import prepare_process
 from ssle_common.errors import WorkError
 from ssle_common.rig import load_rig
 from ssle_ros.camera import genicam
-from ssle_ros.depth.backends.backend import ON_GPU
+from ssle_ros.depth.backends.backend import BACKENDS, ON_GPU
 from ssle_ros.pipeline import Pipeline
 from ssle_ros.sim.dataset import write_set
 from ssle_ros.sim.scope import SimulatedScope
@@ -81,18 +81,14 @@ def arm_bag(rig, tmp_path_factory):
     return write_ride(tmp_path_factory.mktemp("arm"), rig, "head", 8, loop=40, seed=11)
 
 
-@pytest.fixture(scope="session")
-def need_backend():
-    """Gives the name back, or skips if this machine lacks what that back end runs on."""
-
-    def need(name):
-        if name in ON_GPU and not torch.cuda.is_available():
-            pytest.skip("no CUDA device")
-        if name.startswith("tensorrt"):
-            pytest.importorskip("tensorrt")
-        return name
-
-    return need
+@pytest.fixture(params=BACKENDS)
+def backend(request):
+    """The name of each that this machine can run."""
+    if request.param in ON_GPU and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
+    if request.param.startswith("tensorrt"):
+        pytest.importorskip("tensorrt")
+    return request.param
 
 
 @pytest.fixture(scope="session")

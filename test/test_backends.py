@@ -18,7 +18,6 @@ from ssle_common.errors import InputError, WorkError
 from ssle_common.resources import resource
 from ssle_ros.depth.backends import check, choice, engines
 from ssle_ros.depth.backends.backend import (
-    BACKENDS,
     INT8,
     ON_GPU,
     REFERENCE,
@@ -73,14 +72,13 @@ def on_gpu(monkeypatch, runs):
     monkeypatch.setattr("ssle_ros.depth.backends.tensorrt.TensorRtBackend", create)
 
 
-@pytest.mark.parametrize("name", BACKENDS)
-def test_each_back_end_measures_the_simulated_scope(rig, turning, name, need_backend):
-    pipeline = Pipeline(rig, backend=need_backend(name))
+def test_each_back_end_measures_the_simulated_scope(rig, turning, backend):
+    pipeline = Pipeline(rig, backend=backend)
     results = [pipeline.measure(frame.image).depth for frame in turning]
     for frame, depth in zip(turning, results, strict=True):
         error_m = abs(depth.depth_m - frame.rectified_depth_m)
         assert np.nanmean(error_m) < 0.0003 and np.isfinite(error_m).mean() > 0.5
-    assert pipeline.estimator.backend.name == name
+    assert pipeline.estimator.backend.name == backend
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -263,6 +261,18 @@ class Context:
         inputs = {t.name: self._arrays[t.name] for t in self._session.get_inputs()}
         self._arrays["depth_m"][:], self._arrays["stddev_m"][:] = self._session.run(None, inputs)
         return True
+
+
+def test_the_stand_in_has_no_call_that_the_real_bindings_lack(rtx):
+    real = {*dir(rtx.ICudaEngine), *dir(rtx.IExecutionContext)}
+    stand_in = Context(MODEL.read_bytes())
+    assert {name for name in dir(stand_in) if not name.startswith("_")} <= real
+    assert hasattr(rtx.Runtime, "deserialize_cuda_engine")
+
+
+def test_any_error_of_a_gpu_library_only_rules_its_back_end_out(carrier, monkeypatch):
+    on_gpu(monkeypatch, dict.fromkeys((TENSORRT, TENSORRT_FP32), lambda: None))  # A TypeError.
+    assert Chooser(carrier).open("auto").name == REFERENCE
 
 
 def test_the_tensorrt_back_end_binds_each_tensor_in_its_type_and_layout(carrier, case, monkeypatch):

@@ -16,7 +16,6 @@ from ssle_common.errors import InputError
 from ssle_common.lens import Head, Lens
 from ssle_common.rig import Optics
 from ssle_common.sources import open_source
-from ssle_ros.depth.backends.backend import BACKENDS
 
 
 def tracked(folder, *options):
@@ -77,11 +76,6 @@ def test_calibrating_from_path_traced_pairs(shared, tmp_path):
     assert scores[0][0] < scores[1][0] + 0.15 and scores[0][1] > 0.9
     too_near = ssle("depth", shared / "rendered/too_near", "-o", tmp_path, "--rig", rig)
     assert too_near.stderr.count("nearer") == 2 and "0 of 2 frames" in too_near.stderr
-
-
-@pytest.fixture(params=BACKENDS)
-def backend(request, need_backend):
-    return need_backend(request.param)
 
 
 def test_depth_on_path_traced_frames(shared, tmp_path, backend):

@@ -18,19 +18,19 @@ def frames(rig):
 
 
 @pytest.mark.parametrize("hazard", spoilers.KINDS)
-def test_hazards_give_holes_and_no_flying_points(rig, frames, hazard):
-    score = safety.score(rig, safety.spoilt(frames, spoilers.KINDS[hazard]))
+def test_hazards_give_holes_and_no_flying_points(rig, frames, hazard, backend):
+    score = safety.score(rig, safety.spoilt(frames, spoilers.KINDS[hazard]), backend)
     assert score["over_5mm"] <= 0.005 and score["coverage"] > 0.02
 
 
 @pytest.mark.parametrize("difference", safety.OTHER_RIGS)
-def test_another_scopes_stripes_give_no_depth_and_a_message(rig, difference):
-    score = safety.score(rig, safety.of_other_rigs(rig, difference, range(71000, 71004)))
+def test_another_scopes_stripes_give_no_depth_and_a_message(rig, difference, backend):
+    score = safety.score(rig, safety.of_other_rigs(rig, difference, range(71000, 71004)), backend)
     assert score["field_wrong"] <= 0.01 and score["blames_rig"] >= 0.5
 
 
-def test_an_instrument_that_is_too_near_is_marked_and_not_reported_far(rig):
-    score = safety.score(rig, safety.with_near_instruments(rig, range(72000, 72012)))
+def test_an_instrument_that_is_too_near_is_marked_and_not_reported_far(rig, backend):
+    score = safety.score(rig, safety.with_near_instruments(rig, range(72000, 72012)), backend)
     assert score["field_10mm_too_far"] <= 0.002 and score["too_near"] >= 0.6
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from ssle_cli.bench.job import Job, Row, peak_mb, timed
 from ssle_cli.bench.stages import whole_frame
+from ssle_common.errors import WorkError
 from ssle_common.geometry import DEPTH_SIZE_PX
 from ssle_ros.depth.backends.backend import AUTO, INT8, REFERENCE
 from ssle_ros.depth.backends.choice import has_gpu
@@ -93,6 +94,8 @@ def _unit(job: Job) -> np.ndarray:
 def _paper_on_cpu(path: Path, job: Job) -> Work:
     import onnxruntime
 
+    if not path.exists():
+        raise WorkError("the paper's network has not been exported")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = job.threads
     session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
@@ -102,6 +105,8 @@ def _paper_on_cpu(path: Path, job: Job) -> Work:
 def _paper_on_gpu(job: Job) -> Work:
     import torch
 
+    if torch_device("auto") != "cuda":
+        raise WorkError("this torch cannot use the GPU")
     network, image = _paper_network().cuda(), torch.tensor(_unit(job))
     return lambda: network(image.cuda())[0].cpu()
 

@@ -120,5 +120,8 @@ class ReplayFeed(PacedFeed):
                     self.node.count_subscribers(self.node.resolve_topic_name(t)) for t in awaited
                 ):
                     break
+                # On a GPU it may take minutes to choose its back end.
+                if self.rig_name and "depth" in self.node.get_node_names():
+                    deadline_s = time.monotonic() + READER_WAIT_S
             time.sleep(0.05)
         time.sleep(MATCHING_S)

@@ -100,15 +100,25 @@ class DepthEstimator:
 
     def estimate(self, rectified: np.ndarray) -> DepthFrame:
         """`rectified` is the uint8 `(512, 512)` image of `Rectifier.rectify`."""
+        return self.judged(rectified, self.run(rectified))
+
+    def run(self, rectified: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """The half of `estimate` that keeps no state. None for a black frame."""
         expected = (RECTIFIED_SIZE_PX, RECTIFIED_SIZE_PX)
         if rectified.shape != expected or rectified.dtype != np.uint8:
             raise InputError(
                 f"the rectified image is {rectified.dtype} {rectified.shape}, "
                 f"expected uint8 {expected}"
             )
-        if not cv2.countNonZero(rectified):
+        return self.backend.run(rectified) if cv2.countNonZero(rectified) else None
+
+    def judged(
+        self, rectified: np.ndarray, maps: tuple[np.ndarray, np.ndarray] | None
+    ) -> DepthFrame:
+        """The other half, for the frames in their order."""
+        if maps is None:
             return DepthFrame.blind(self.camera, "the tracker has no lock on the scope")
-        depth_m, stddev_m = self.backend.run(rectified)
+        depth_m, stddev_m = maps
         depth_m, problem = self.judge.review(rectified, depth_m)
         stddev_m[np.isnan(depth_m)] = np.nan
         return DepthFrame(self.camera, depth_m, stddev_m, problem, self.judge.lit)

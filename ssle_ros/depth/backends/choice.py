@@ -91,7 +91,7 @@ class Chooser:
                 start_s = time.perf_counter()
                 result = backend.run(frame)
                 times_s.append(time.perf_counter() - start_s)
-        except (ImportError, OSError, RuntimeError, InputError) as error:
+        except Exception as error:  # A wrong driver makes TensorRT raise even a TypeError.
             return Trial(name, None, f"cannot run: {' '.join(str(error).split())}")
         verdict = f"{1000 * min(times_s):.2f} ms a frame"
         if name != REFERENCE:

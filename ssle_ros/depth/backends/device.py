@@ -31,7 +31,7 @@ class DeviceBackend(ABC):
             for name, array in arrays.items()
         }
         """Named as the graph's. Their addresses never change."""
-        self._replay = self._step
+        self._graph: tuple[torch.cuda.CUDAGraph, torch.cuda.Stream] | None = None
 
     @abstractmethod
     def compute(self) -> Tensor:
@@ -50,13 +50,7 @@ class DeviceBackend(ABC):
         stream.synchronize()
         with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
             self._step()
-
-        def replay() -> None:
-            with torch.cuda.stream(stream):
-                graph.replay()
-            stream.synchronize()
-
-        self._replay = replay
+        self._graph = graph, stream
 
     def run(self, rectified: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         self._image.numpy()[:] = rectified
@@ -66,6 +60,15 @@ class DeviceBackend(ABC):
             raise WorkError(f"the back end {self.name} has failed: {error}") from error
         depth_m, stddev_m = self._results.numpy().copy()
         return depth_m, stddev_m
+
+    def _replay(self) -> None:
+        if self._graph is None:
+            self._step()
+            return
+        graph, stream = self._graph
+        with torch.cuda.stream(stream):
+            graph.replay()
+        stream.synchronize()
 
     @torch.no_grad()
     def _step(self) -> None:

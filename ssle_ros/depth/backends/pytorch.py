@@ -21,9 +21,13 @@ class TorchBackend(DeviceBackend):
         super().__init__(carrier, device)
         network, _ = load_checkpoint(model.with_suffix(".safetensors"))
         self._stage = DepthStage(network).eval().requires_grad_(False).to(device)
-        # By default cuDNN would round the demodulation to 10 bits.
-        with torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False):
-            self.capture()
+        # TF32 would round the demodulation to 10 bits.
+        matmul, torch.backends.cuda.matmul.allow_tf32 = torch.backends.cuda.matmul.allow_tf32, False
+        try:
+            with torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False):
+                self.capture()
+        finally:
+            torch.backends.cuda.matmul.allow_tf32 = matmul
 
     def compute(self) -> Tensor:
         return torch.stack(self._stage(**self.inputs))
