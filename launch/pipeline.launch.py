@@ -3,11 +3,12 @@
 from typing import Any
 
 import yaml
-from launch import LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch import Action, LaunchContext, LaunchDescription
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown, TimerAction
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
+from ssle_cli.graph import Restarts
 from ssle_cli.plan import Parameters, Request, plan_graph
 from ssle_cli.spinnaker import spinnaker_parameters
 from ssle_common.environment import dds_environment
@@ -70,25 +71,34 @@ def _nodes(context: LaunchContext) -> list[Node]:
         **{name: given[name] == "true" for name in SWITCHES},
         camera={name: yaml.safe_load(given[name]) for name in CAMERA if given[name]},
     )
-    plan, nodes = plan_graph(request), []
-    for name, settings in plan.nodes.items():
-        program = ("ssle_ros", "ssle_node", [name])
+    plan, restarts = plan_graph(request), Restarts()
+
+    def start(name: str) -> Node:
+        def on_exit(event: Any, context: LaunchContext) -> Action | None:
+            if context.is_shutdown:
+                return None
+            if not restarts.allow(event.returncode):
+                return Shutdown()
+            # Ctrl-C reaches the nodes before it reaches us, and then cancels this.
+            return TimerAction(period=0.3, actions=[start(name)])
+
+        program, settings = ("ssle_ros", "ssle_node", [name]), plan.nodes[name]
         if (name, request.source, given["driver"]) == ("camera", "flir", "spinnaker"):
             program = ("spinnaker_camera_driver", "camera_driver_node", [])
             settings = spinnaker_parameters(settings)
-        nodes.append(
-            _node(
-                *program,
-                settings,
-                name=name,
-                namespace=NAMESPACE,
-                remappings=list(plan.remappings.items()),
-                output="screen",
-                # A launch that fails half way leaves its processes behind.
-                prefix="setpriv --pdeathsig TERM",
-                on_exit=Shutdown(),
-            )
+        return _node(
+            *program,
+            settings,
+            name=name,
+            namespace=NAMESPACE,
+            remappings=list(plan.remappings.items()),
+            output="screen",
+            # A launch that fails half way leaves its processes behind.
+            prefix="setpriv --pdeathsig TERM",
+            on_exit=on_exit,
         )
+
+    nodes = [start(name) for name in plan.nodes]
     if given["rviz"] == "true":
         tracker = plan.nodes["tracker"]
         frame = MAP_FRAME if request.reconstruct else MOUNT_LINKS[str(tracker["mount"])]

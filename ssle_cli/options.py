@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+import sys
 from enum import StrEnum
 from importlib.util import find_spec
 from pathlib import Path
@@ -80,7 +81,9 @@ def open_input(
 
     angles = angles_of(angle_topic, angle_joint)
     if not (may_be_live and path == LIVE):
-        return open_source(path, topic, angles)
+        if (source := open_source(path, topic, angles)).notice:
+            print(source.notice, file=sys.stderr)
+        return source
     need("ros", "rclpy")
     from ssle_cli.live_node import live_frames
 

@@ -159,6 +159,8 @@ def _check_source(request: Request) -> FrameSource | None:
     if source in ("flir", "sim", "topic"):
         return None
     _load_any(recording := open_source(source, request.topic))
+    if recording.notice:
+        print(recording.notice, file=sys.stderr)
     if request.arm and not recording.bag and not request.sim_time:
         print(f"ssle: {source}: only a bag holds an arm, so none is played", file=sys.stderr)
     return recording

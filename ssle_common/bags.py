@@ -13,6 +13,7 @@ import numpy as np
 from rosbags.interfaces import Connection
 from rosbags.rosbag2 import Reader
 
+from ssle_common.cut_mcap import CutMcap, is_cut
 from ssle_common.encoder import EncoderLog
 from ssle_common.errors import InputError
 from ssle_common.frames import (
@@ -47,10 +48,19 @@ class Bag:
     """The bag at `path`, whose storage files are given in order. All raise `InputError`."""
 
     def __init__(self, path: Path, storage: list[Path]) -> None:
-        self.path, self._storage = path, storage
+        self.path = path
         for file in storage:
             if file.suffix == ".db3":
                 check_sqlite_path(file)
+        with self._reading():
+            cut = {file: CutMcap(file) for file in storage if is_cut(file)}
+        self._storage: list[Any] = [
+            cut.get(file, file) for file in storage if file not in cut or cut[file].size
+        ]
+        self._notice = None
+        if cut:
+            names = ", ".join(file.name for file in cut)
+            self._notice = f"{path}: {names} was cut off; what it holds is used"
         self.counts: Counter[tuple[str, str]] = Counter()
         """Of the messages, by topic and type."""
         starts_ns = []
@@ -58,7 +68,7 @@ class Bag:
             starts_ns.append(reader.start_time)
             for connection in connections:
                 self.counts[connection.topic, connection.msgtype] += connection.msgcount
-        self.start_ns = min(starts_ns)
+        self.start_ns = min(starts_ns, default=0)
 
     def topics(self, *kinds: str) -> dict[str, int]:
         """Those that hold messages of these types, with their counts."""
@@ -76,6 +86,8 @@ class Bag:
 
     def images(self, topic: str | None, angles: AngleTopic | None) -> FrameSource:
         counts = self.topics(*IMAGES)
+        if self._notice and not counts:
+            raise InputError(f"{self.path}: the bag was cut off before its first image")
         chosen = _choose_topic(self.path, [*counts], topic)
         encoder = self._encoder(angles) if angles else EncoderLog()
 
@@ -85,7 +97,9 @@ class Bag:
                 load = partial(_decode, f"{self.path}: frame {name}", image.message)
                 yield Frame(name, load, stamp_ns, encoder.at(stamp_ns), image.time_ns)
 
-        return FrameSource(self.path, frames, counts[chosen], is_sequence=True, bag=self)
+        return FrameSource(
+            self.path, frames, counts[chosen], is_sequence=True, bag=self, notice=self._notice
+        )
 
     def _encoder(self, angles: AngleTopic) -> EncoderLog:
         encoder, topic = EncoderLog(angles.joint), absolute_topic(angles.name)

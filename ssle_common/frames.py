@@ -81,6 +81,8 @@ class FrameSource:
     rate_hz: float | None = None
     is_live: bool = False
     bag: "Bag | None" = None
+    notice: str | None = None
+    """What the user should know of it."""
 
 
 def stamp_of(message: Any) -> int:

@@ -1,11 +1,14 @@
 """What a node says of itself in `/diagnostics`."""
 
+import math
 import statistics
 import threading
 import time
 from collections import Counter
 from dataclasses import dataclass
 from enum import IntEnum
+
+STALL_S = 0.6
 
 
 class Level(IntEnum):
@@ -32,11 +35,14 @@ class Health:
         """Of the latest frame; listed only while frames arrive."""
         self._lock = threading.Lock()
         self._totals = Counter(frames=0, dropped=0, failed=0)
+        self._last_frame_s = self._gap_s = math.inf
         self._reset()
 
     def record(self, latency_s: float, problem: str | None = None, dropped: int = 0) -> None:
         """Count a frame; `problem` says why it gave no result."""
         with self._lock:
+            now_s = time.monotonic()
+            self._gap_s, self._last_frame_s = abs(now_s - self._last_frame_s), now_s
             self._latencies_s.append(latency_s)
             self._totals.update(frames=1, dropped=dropped, failed=problem is not None)
             if problem:
@@ -51,6 +57,13 @@ class Health:
         """Make the next report an error, however many frames it counts."""
         with self._lock:
             self._failure = message
+
+    def notice_stall(self) -> bool:
+        """True once when a steady stream has stopped. The next report is then an error."""
+        with self._lock:
+            if stalled := time.monotonic() - self._last_frame_s > max(STALL_S, 3 * self._gap_s):
+                self._gap_s, self._failure = math.inf, self._failure or self.idle_message
+        return stalled
 
     def report(self) -> Report:
         """The time since the last report."""

@@ -48,6 +48,7 @@ class SsleNode(Node):
         self._quiet_until_s = time.monotonic() + START_UP_S
         self._diagnostics = self.create_publisher(DiagnosticArray, DIAGNOSTICS_TOPIC, QUEUE)
         self.every(1.0, self._report)
+        self.every(0.1, self._report_stall)
 
     def setting(self, name: str, default: Value, read_only: bool = True) -> Value:
         """Declare and read a parameter, which by default is fixed at start-up."""
@@ -125,6 +126,10 @@ class SsleNode(Node):
 
     def close(self) -> None:
         self.destroy_node()
+
+    def _report_stall(self) -> None:
+        if self.health.notice_stall():
+            self._report()
 
     def _report(self) -> None:
         report = self.health.report()

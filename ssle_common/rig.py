@@ -83,6 +83,11 @@ def load_rig(name: str | Path) -> Rig:
 
 def parse_optics(content: Any, source: Path) -> Optics:
     """From what `optics_content` gives. Raises `InputError`, which names `source`."""
+    if isinstance(content, dict) and content.keys() & {"camera_matrix", "distortion_model"}:
+        raise InputError(
+            f"{source}: a ROS camera_info file holds for one turn of the scope, and knows no "
+            "boundary or projector: make a rig file with `ssle calibrate`"
+        )
     if not isinstance(content, dict) or "format_version" not in content:
         raise InputError(f"{source}: not a rig file: it has no format_version")
     kind = Rig if content.keys() & {"projector", "mask", "working_range_m"} else Optics

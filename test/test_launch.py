@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from xml.etree import ElementTree
 
+import psutil
 import pytest
 import xacro
 from fake_camera import fake_camera
@@ -160,3 +161,14 @@ def test_the_ur5_file_gives_the_driver_our_description_and_keeps_it_passive(monk
         if "scaled_joint_trajectory_controller " in each and "--controller-manager" in each
     )
     assert "--inactive" in spawner
+
+
+def test_a_node_that_is_killed_starts_again(bag):
+    with launched("replay", input=bag, rig="reference"), client() as ros:
+        ros.listen("points", PointCloud2)
+        ros.until(lambda: ros.received["points"])
+        (depth,) = (p for p in psutil.Process().children(True) if "__node:=depth" in p.cmdline())
+        depth.terminate()
+        psutil.wait_procs([depth], 10)
+        ros.received["points"].clear()
+        ros.until(lambda: len(ros.received["points"]) > 60)

@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ssle_common.errors import InputError
+from ssle_common.resources import resource
 from ssle_common.rig import Mask, load_rig, save_rig
+from ssle_common.yaml_files import read_yaml
 from ssle_ros.depth.carrier import Carrier
 from ssle_ros.sim.rigs import random_rig
 
@@ -92,3 +94,51 @@ def test_a_damaged_file_loads_or_is_refused_by_name(tmp_path_factory, position, 
 def test_depth_refuses_stripes_that_it_cannot_decode(rig, change, cause):
     with pytest.raises(InputError, match=cause):
         Carrier(dataclasses.replace(rig, **change))
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("010", "010"),
+        ("1:30", "1:30"),
+        ("1e-5", 1e-5),
+        ("-.5", -0.5),
+        ("+7", 7),
+        ("'7'", "7"),
+        ("0x10", "0x10"),
+    ],
+)
+def test_a_number_is_read_as_typed_or_stays_text(tmp_path, text, value):
+    (tmp_path / "a.yaml").write_text(f"a: {text}")
+    assert repr(read_yaml(tmp_path / "a.yaml")) == repr({"a": value})
+
+
+def test_a_leading_zero_is_no_octal_angle(tmp_path):
+    text = (
+        resource("config/reference_rig.yaml")
+        .read_text()
+        .replace("view_angle_deg: 0.0", "view_angle_deg: 030")
+    )
+    (tmp_path / "a.yaml").write_text(text)
+    assert load_rig(tmp_path / "a.yaml").lens.view_angle_deg == 30
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[" * 40 + "]" * 40, "limit of 32 levels"),
+        ("[" * 9000 + "]" * 9000, "limit of 32 levels"),
+        ("a: &a [*a]", "limit of 32 levels"),
+        (
+            "a0: &a0 [1]\n"
+            + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12)),
+            "100000 values",
+        ),
+        ("camera_matrix: {rows: 3}", "camera_info file.*ssle calibrate"),
+    ],
+    ids=["deep", "deeper", "cycle", "aliases", "camera_info"],
+)
+def test_yaml_past_a_limit_or_of_another_kind_is_named(tmp_path, text, cause):
+    (tmp_path / "a.yaml").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        load_rig(tmp_path / "a.yaml")

@@ -15,6 +15,7 @@ from rclpy.qos import ReliabilityPolicy
 from ros_client import Run, client, values_of
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, JointState, PointCloud2, Range
 
+from ssle_cli.graph import MAX_RESTARTS, Restarts
 from ssle_common.environment import DDS_PROFILE_VARIABLES, dds_environment
 from ssle_common.frames import stamp_of
 
@@ -117,12 +118,10 @@ def test_the_nodes_end_when_the_command_is_killed():
         assert all_ended(nodes)
 
 
-def test_a_node_that_dies_stops_the_rest_and_is_named():
-    with Run("run", "--source", "topic", "--rig", "reference") as run:
-        nodes = nodes_of(run, 2)
-        nodes[0].kill()
-        assert run.process.wait(10) == 1
-        assert re.search(r"the \w+ node stopped by SIGKILL", run.log()) and all_ended(nodes)
+def test_a_node_is_restarted_after_a_signal_but_not_after_an_error_or_without_end():
+    assert not Restarts().allow(1)
+    restarts = Restarts()
+    assert [restarts.allow(-9) for _ in range(MAX_RESTARTS + 1)] == [True] * MAX_RESTARTS + [False]
 
 
 def test_a_bad_parameter_value_is_named(tmp_path):

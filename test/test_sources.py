@@ -1,5 +1,4 @@
 import json
-import shutil
 from types import SimpleNamespace
 
 import cv2
@@ -129,11 +128,28 @@ def test_an_unclear_topic_lists_the_choices(tmp_path):
         open_source(tmp_path / "bag")
 
 
-def test_a_damaged_bag_is_named(bag, tmp_path):
-    cut = shutil.copy(next(bag.glob("*.mcap")), tmp_path / "cut.mcap")
-    cut.write_bytes(cut.read_bytes()[:5000])
-    with pytest.raises(InputError, match=r"cut\.mcap: not a readable rosbag"):
-        loaded(cut)
+@given(st.floats(0, 0.9999))
+def test_an_mcap_that_was_cut_anywhere_gives_its_whole_frames_and_says_so(
+    bag, tmp_path_factory, share
+):
+    (whole,), frames = bag.glob("*.mcap"), loaded(bag)
+    content = whole.read_bytes()
+    kept = content[: int(share * len(content))]
+    (cut := tmp_path_factory.getbasetemp() / "cut.mcap").write_bytes(kept)
+    if (count := len(kept) // (len(content) // len(frames))) == 0:
+        with pytest.raises(InputError, match="cut off before its first image"):
+            open_source(cut)
+        return
+    found = loaded(cut)
+    assert count <= len(found) <= count + 1 and "was cut off" in open_source(cut).notice
+    np.testing.assert_array_equal(found, frames[: len(found)])
+
+
+def test_a_damaged_bag_is_named(tmp_path):
+    for name in ("a.mcap", "a.db3"):
+        (tmp_path / name).write_bytes(b"neither kind of file" * 300)
+        with pytest.raises(InputError, match="not a readable rosbag"):
+            open_source(tmp_path / name)
 
 
 @pytest.mark.parametrize("mode", [CompressionMode.FILE, CompressionMode.MESSAGE])
