@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections import deque
 from typing import Self
@@ -52,8 +53,8 @@ class Graph:
         stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
         self._handlers = {number: signal.signal(number, self._interrupt) for number in stops}
         # Only a file can give each node of a process its own parameters. This one has no name.
-        self._parameters = os.memfd_create("parameters")
-        os.write(self._parameters, _parameter_file(self._plan))
+        self._parameters = tempfile.TemporaryFile(buffering=0)
+        self._parameters.write(_parameter_file(self._plan))
         for group in self._groups:
             self._start(group)
         return self
@@ -68,7 +69,7 @@ class Graph:
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()
-        os.close(self._parameters)
+        self._parameters.close()
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
 
@@ -92,12 +93,12 @@ class Graph:
         return not self.interrupted
 
     def _start(self, name: str) -> None:
-        arguments = ["--ros-args", "--params-file", f"/proc/self/fd/{self._parameters}"]
+        arguments = ["--ros-args", "--params-file", f"/proc/self/fd/{self._parameters.fileno()}"]
         for old, new in self._plan.remappings.items():
             arguments += ["-r", f"{old}:={new}"]
         self._processes[name] = subprocess.Popen(
             [sys.executable, "-Pm", "ssle_cli.main", *name.split("+"), *arguments],
-            pass_fds=[self._parameters],
+            pass_fds=[self._parameters.fileno()],
             # A terminal's Ctrl-C must not reach a node whose Python is still starting.
             start_new_session=True,
             preexec_fn=end_with_parent,

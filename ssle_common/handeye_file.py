@@ -54,7 +54,7 @@ def load_mount(name: str | Path, lens: Lens | None) -> Transform:
     path, stored = Path(name).expanduser(), CALIBRATIONS.expanduser() / f"{name}.calib"
     path = stored if not path.exists() and stored.exists() else path
     try:
-        file = _Calibration.model_validate(read_yaml(path))
+        file = _Calibration.model_validate(read_yaml(path) or {})
     except ValidationError as error:
         raise InputError(f"{path}: not an easy_handeye2 calibration: {describe(error)}") from error
     position_m, q_xyzw = ([*vars(part).values()] for part in vars(file.transform).values())
