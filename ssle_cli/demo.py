@@ -29,8 +29,9 @@ def run_demo(output: Path, seconds: float, seed: int | None, view: bool) -> None
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
     reconstruct = all(map(find_spec, RECONSTRUCT_MODULES))
     plan = plan_graph(Request("sim", reconstruct=reconstruct, view=view))
-    if view and not has_display():
-        plan.nodes["view"]["screenshot"] = str(output / "view.png")
+    screenshot = output / "view.png" if view and not has_display() else None
+    if screenshot:
+        plan.nodes["view"]["screenshot"] = str(screenshot)
     if seed is not None:
         plan.nodes["camera"]["sim_seed"] = seed
     with Graph(plan) as graph, monitoring() as monitor:
@@ -67,8 +68,8 @@ def run_demo(output: Path, seconds: float, seed: int | None, view: bool) -> None
     write_ply(output / "cloud.ply", points_m[np.isfinite(points_m[..., 2])])
     write_picture(output / "demo.png", seen.last.image, points_m, seen.last.truth_m)
     print(f"Wrote    {output / 'demo.png'} and {output / 'cloud.ply'}")
-    if view and not has_display():
-        print(f"View     there is no display, so it is in {output / 'view.png'}")
+    if screenshot:
+        print(f"View     there is no display, so it is in {screenshot}")
 
 
 def _wait_for_clouds(graph: Graph, monitor: MonitorNode) -> None:

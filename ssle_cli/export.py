@@ -4,7 +4,6 @@ from pathlib import Path
 
 from ssle_cli.progress import say, write_keeping
 from ssle_common.errors import InputError, WorkError
-from ssle_ros.depth.backends.backend import TENSORRT, TENSORRT_FP32
 from ssle_ros.depth.backends.choice import Chooser
 from ssle_ros.depth.backends.onnx_runtime import int8_path
 from ssle_ros.depth.carrier import Carrier, load_depth_rig
@@ -31,8 +30,8 @@ def write_model(checkpoint: str, output: Path) -> None:
 def build_engine(model: Path | None, rig_name: str) -> None:
     """The one that `backend: auto` would take: in FP16 if that passes its check, else in FP32."""
     chooser = Chooser(Carrier(load_depth_rig(rig_name)), model, say=say)
-    for name in (TENSORRT, TENSORRT_FP32):
-        print(trial := chooser.trial(name))
+    for trial in chooser.tensorrt_trials():
+        print(trial)
         if trial.backend:
             return
     raise WorkError("there is no TensorRT engine that passes its check")

@@ -50,7 +50,7 @@ class FrameInput:
             topic,
             self._on_image,
             QoSProfile(depth=1, reliability=reliability),
-            # rclpy takes 3 ms to make a message of a frame, and a record shares its bytes.
+            # rclpy copies a frame to make a message of it, and a record shares its bytes.
             raw=True,
             event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=False),
         )

@@ -59,7 +59,7 @@ def try_mount(stations: Sequence[Station], board: Board, lens: Lens, mount: Tran
     """How still the board stands under a calibration that exists. Raises `WorkError`."""
     _check_motion(stations)
     model = fit.with_board(Model(mount.child, matrix_of(mount), np.eye(4), lens), stations)
-    return _without_outliers(fit.refine(model, stations, board, BOARD), board, BOARD)
+    return _robust_fit(model, stations, board, BOARD)
 
 
 def check_mount(tried: Fit, board: Board) -> str:
@@ -110,19 +110,19 @@ def _check_motion(stations: Sequence[Station]) -> None:
 
 def _fit(stations: Sequence[Station], board: Board, lens: Lens, link: str, turned: bool) -> Fit:
     model, alike = fit.first_model(stations, board, lens, link)
-    plain = _without_outliers(fit.refine(model, alike, board, MOUNT, BOARD), board, MOUNT, BOARD)
+    plain = _robust_fit(model, alike, board, MOUNT, BOARD)
     if not (turned and link == HEAD_LINK):
         return plain
     # A real lens lies off the axis that the scope turns about, and looks slightly askew.
-    unknowns = (MOUNT, BOARD, TIP)
-    tipped = _without_outliers(fit.refine(plain.model, alike, board, *unknowns), board, *unknowns)
+    tipped = _robust_fit(plain.model, alike, board, MOUNT, BOARD, TIP)
     gain_m = plain.residual_m - tipped.residual_m
     better = tipped.residual_m < CLEARLY_BETTER * plain.residual_m and gain_m > MIN_GAIN_M
     return tipped if better else plain
 
 
-def _without_outliers(first: Fit, board: Board, *unknowns: range) -> Fit:
-    """At most a fifth of the stations goes."""
+def _robust_fit(model: Model, stations: Sequence[Station], board: Board, *unknowns: range) -> Fit:
+    """Fitted again without its outliers. At most a fifth of the stations goes."""
+    first = fit.refine(model, stations, board, *unknowns)
     limit_m = max(
         MIN_OUTLIER_M, OUTLIER_TIMES * np.median(first.errors_m), np.quantile(first.errors_m, 0.8)
     )

@@ -75,11 +75,15 @@ class Chooser:
     def trials(self) -> Iterator[Trial]:
         """Of those that `auto` chooses among. INT8 lets more spoilt frames through, and is not."""
         if has_gpu():
-            yield (half := self.trial(TENSORRT))
-            if not half.backend:
-                yield self.trial(TENSORRT_FP32)
+            yield from self.tensorrt_trials()
             yield self.trial(CUDA)
         yield self.trial(REFERENCE)
+
+    def tensorrt_trials(self) -> Iterator[Trial]:
+        """In FP16, and in FP32 only if that fails."""
+        yield (half := self.trial(TENSORRT))
+        if not half.backend:
+            yield self.trial(TENSORRT_FP32)
 
     def trial(self, name: str) -> Trial:
         frame, expected = self._expected
