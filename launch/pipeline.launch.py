@@ -102,7 +102,7 @@ def _nodes(context: LaunchContext) -> list[Node]:
     if given["rviz"] == "true":
         tracker = plan.nodes["tracker"]
         frame = MAP_FRAME if request.reconstruct else MOUNT_LINKS[str(tracker["mount"])]
-        on_arm = request.arm or request.handeye or given.get("rviz_layout") == "ur5"
+        on_arm = plan.on_arm or given.get("rviz_layout") == "ur5"
         layout = ["-d", str(resource(f"config/{'ur5' if on_arm else 'ssle'}.rviz"))]
         layout += [] if on_arm else ["-f", frame]
         nodes.append(_node("rviz2", "rviz2", layout, {"use_sim_time": tracker["use_sim_time"]}))

@@ -43,6 +43,8 @@ class Plan:
     nodes: dict[str, Parameters]
     """The nodes to start, with all their parameters."""
     remappings: dict[str, str]
+    on_arm: bool
+    """Whether `/tf` will join the scope to an arm."""
 
 
 def plan_graph(request: Request) -> Plan:
@@ -90,6 +92,7 @@ def plan_graph(request: Request) -> Plan:
     return Plan(
         {name: parameters for name, parameters in nodes.items() if wanted.get(name, True)},
         remappings,
+        on_arm=bool(held) or (request.arm and source == "sim"),
     )
 
 

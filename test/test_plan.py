@@ -41,3 +41,16 @@ def test_a_source_and_a_rig_decide_the_nodes(bag):
     assert set(plan_graph(Request("topic")).nodes) == {"tracker"}
     assert set(plan_graph(Request("topic", "reference")).nodes) == {"tracker", "depth"}
     assert set(plan_graph(Request(str(bag))).nodes) == {"camera", "tracker"}
+
+
+def test_the_scope_is_on_an_arm_only_where_one_is_played(bag, arm_bag):
+    """replay.launch.py asks for every bag's arm, and RViz is blank in a frame that is absent."""
+
+    def on_arm(source, arm):
+        return plan_graph(Request(str(source), "reference", arm=arm)).on_arm
+
+    assert on_arm(arm_bag, True)
+    assert on_arm("sim", True)
+    assert not on_arm(bag, True)
+    assert not on_arm(arm_bag, False)
+    assert not on_arm("sim", False)
