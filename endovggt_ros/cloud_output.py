@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ssle_common import names, records
-from ssle_common.node import SsleNode
-from ssle_common.poses import rotation_of
+from ssle_common import names
+from ssle_common.robot.poses import rotation_of
+from ssle_common.ros import records
+from ssle_common.ros.node import SsleNode
 
 if TYPE_CHECKING:
     from endovggt_ros.fusion.result import Reconstruction

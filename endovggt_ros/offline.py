@@ -9,10 +9,10 @@ from endovggt_ros.fusion.reconstructor import Reconstructor
 from endovggt_ros.fusion.result import Reconstruction
 from endovggt_ros.fusion.views import CroppedViews, RectifiedViews
 from endovggt_ros.model.predictor import Predictor
-from ssle_common.arm import Arm
 from ssle_common.errors import InputError
 from ssle_common.frames import Frame, FrameSource
 from ssle_common.rig import Optics
+from ssle_common.robot.arm import Arm
 
 
 def reconstruct(

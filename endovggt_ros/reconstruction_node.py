@@ -17,12 +17,13 @@ from std_srvs.srv import Trigger
 from endovggt_ros.cloud_output import CloudOutput
 from endovggt_ros.fusion.views import CroppedViews, Unusable, View, rectified_view
 from ssle_common import names
+from ssle_common.decoding import decode_message
 from ssle_common.errors import InputError, WorkError
-from ssle_common.frames import Frame, decode_message, stamp_of
-from ssle_common.inputs import FrameInput
-from ssle_common.node import SsleNode
+from ssle_common.frames import Frame, stamp_of
 from ssle_common.rig import load_optics
-from ssle_common.tf_input import TransformInput
+from ssle_common.ros.inputs import FrameInput
+from ssle_common.ros.node import SsleNode
+from ssle_common.ros.tf_input import TransformInput
 from ssle_ros.devices import torch_device
 
 if TYPE_CHECKING:

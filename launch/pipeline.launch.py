@@ -8,9 +8,9 @@ from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown, Time
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from ssle_cli.graph import Restarts
-from ssle_cli.plan import Parameters, Request, plan_graph
-from ssle_cli.spinnaker import spinnaker_parameters
+from ssle_cli.graph.plan import Parameters, Request, plan_graph
+from ssle_cli.graph.processes import Restarts
+from ssle_cli.graph.spinnaker import spinnaker_parameters
 from ssle_common.environment import dds_environment
 from ssle_common.names import MAP_FRAME, MOUNT_LINKS, NAMESPACE
 from ssle_common.resources import resource

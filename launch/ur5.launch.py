@@ -21,11 +21,11 @@ from launch_ros.actions import Node
 
 from ssle_common.environment import dds_environment
 from ssle_common.errors import InputError
-from ssle_common.handeye_file import load_mount
-from ssle_common.links import Transform, held_part
 from ssle_common.resources import resource
 from ssle_common.rig import load_optics
-from ssle_common.urdf import ur_description
+from ssle_common.robot.handeye_file import load_mount
+from ssle_common.robot.links import Transform, held_part
+from ssle_common.robot.urdf import ur_description
 
 SIZES_M = {"shaft_length": 0.3, "shaft_radius": 0.006, "head_length": 0.1, "head_radius": 0.04}
 ARGUMENTS = {

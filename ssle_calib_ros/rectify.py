@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from ssle_calib_ros.search import shrink
+from ssle_calib_ros.tracking.search import shrink
 from ssle_common import geometry
 from ssle_common.geometry import RECTIFIED_SIZE_PX, Pinhole, ScopePose
 from ssle_common.lens import Lens

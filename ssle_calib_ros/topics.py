@@ -6,10 +6,11 @@ import numpy as np
 
 from ssle_calib_ros.raw_camera import raw_camera
 from ssle_calib_ros.tracker import Track
-from ssle_common import names, records
+from ssle_common import names
 from ssle_common.geometry import RECTIFIED_SIZE_PX, Pinhole
 from ssle_common.lens import Lens
-from ssle_common.links import Transform, fixed_transforms, held_part, roll_transforms
+from ssle_common.robot.links import Transform, fixed_transforms, held_part, roll_transforms
+from ssle_common.ros import records
 
 RAW_INFO_TOPIC, RECTIFIED_INFO_TOPIC = "scope/camera_info", "rectified/camera_info"
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ssle_calib_ros.angles import Angle, AngleSources
-from ssle_calib_ros.anomalies import MAX_OUT_OF_ROUND_RADII, Anomaly, Inspector
-from ssle_calib_ros.finder import Finder, Finding
-from ssle_calib_ros.orbit import Sighting
-from ssle_calib_ros.pose_filter import PoseFilter
-from ssle_calib_ros.rim import Rim
+from ssle_calib_ros.tracking.angles import Angle, AngleSources
+from ssle_calib_ros.tracking.anomalies import MAX_OUT_OF_ROUND_RADII, Anomaly, Inspector
+from ssle_calib_ros.tracking.finder import Finder, Finding
+from ssle_calib_ros.tracking.orbit import Sighting
+from ssle_calib_ros.tracking.pose_filter import PoseFilter
+from ssle_calib_ros.tracking.rim import Rim
 from ssle_common.errors import InputError
 from ssle_common.geometry import Ellipse, ScopePose
 from ssle_common.lens import Notch

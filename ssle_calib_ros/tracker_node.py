@@ -7,12 +7,13 @@ import numpy as np
 from ssle_calib_ros.rectify import Rectifier
 from ssle_calib_ros.topics import TrackerTopics
 from ssle_calib_ros.tracker import Track, Tracker
-from ssle_common import names, records
+from ssle_common import names
 from ssle_common.frames import AngleTopic, stamp_of
-from ssle_common.inputs import FrameInput, encoder_input
-from ssle_common.messages import HAS_TF
-from ssle_common.node import SsleNode
 from ssle_common.rig import load_optics
+from ssle_common.ros import records
+from ssle_common.ros.inputs import FrameInput, encoder_input
+from ssle_common.ros.messages import HAS_TF
+from ssle_common.ros.node import SsleNode
 
 PAIRED_IMAGE_TOPIC = "scope/image_raw"
 
@@ -24,7 +25,7 @@ class TrackerNode(SsleNode):
         optics = load_optics(rig_name) if rig_name else None
         lens, mount = optics.lens if optics else None, None
         if handeye := self.setting("handeye", ""):
-            from ssle_common.handeye_file import load_mount  # SciPy loads slowly.
+            from ssle_common.robot.handeye_file import load_mount  # SciPy loads slowly.
 
             mount = load_mount(handeye, lens)
         angles = AngleTopic(self.setting("angle_topic", ""), self.setting("angle_joint", ""))

@@ -11,7 +11,7 @@ NODES = {
     "tracker": ("ssle_calib_ros.tracker_node", "TrackerNode"),
     "depth": ("ssle_ros.depth_node", "DepthNode"),
     "endovggt": ("endovggt_ros.reconstruction_node", "ReconstructionNode"),
-    "view": ("ssle_cli.view_node", "ViewNode"),
+    "view": ("ssle_cli.graph.view_node", "ViewNode"),
 }
 
 
@@ -37,7 +37,7 @@ def ssle_node() -> NoReturn:
     if not names or not NODES.keys() >= {*names}:
         print(f"usage: ssle_node {'|'.join(NODES)}... [--ros-args ...]", file=sys.stderr)
         sys.exit(2)
-    from ssle_common.node import run_nodes
+    from ssle_common.ros.process import run_nodes
 
     classes = (NODES[name] for name in dict.fromkeys(names))
     run_nodes([getattr(importlib.import_module(module), name) for module, name in classes])

@@ -1,6 +1,10 @@
 """The errors that a user is meant to read."""
 
 import sys
+from collections.abc import Callable
+
+Say = Callable[[str], None]
+"""Tells the user of something that does not stop the work."""
 
 
 class InputError(ValueError):

@@ -3,24 +3,16 @@
 import math
 from typing import Annotated
 
-from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic import Field
 from pydantic.dataclasses import dataclass
 
 from ssle_common.distortion import COEFFICIENTS, Distortion
+from ssle_common.fields import CHECKED, Number
 
-CHECKED = ConfigDict(extra="forbid", allow_inf_nan=False)
 MAX_NOTCHES = 6
 MAX_OUTLINE_POINTS = 32
 
 
-def _no_boolean(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("should be a number")
-    return value
-
-
-Number = Annotated[float, BeforeValidator(_no_boolean)]
-Integer = Annotated[int, BeforeValidator(_no_boolean)]
 Numbers = tuple[Number, ...]
 Offset = Annotated[Number, Field(ge=-0.5, le=0.5)]
 Across = Annotated[Number, Field(ge=-0.05, le=0.05)]

@@ -11,8 +11,9 @@ from pydantic import Field, TypeAdapter, ValidationError
 from pydantic.dataclasses import dataclass
 
 from ssle_common.errors import InputError
+from ssle_common.fields import CHECKED, Number, describe
 from ssle_common.files import write_file
-from ssle_common.lens import CHECKED, Head, Lens, Number, Xi
+from ssle_common.lens import Head, Lens, Xi
 from ssle_common.resources import resource
 from ssle_common.yaml_files import read_yaml
 
@@ -116,14 +117,3 @@ def rig_digest(optics: Optics) -> str:
 
 def save_rig(optics: Optics, path: Path) -> None:
     write_file(path, rig_yaml(optics))
-
-
-def describe(error: ValidationError) -> str:
-    """Every fault, in one line."""
-    faults = []
-    for fault in error.errors():
-        unknown = fault["type"] == "unexpected_keyword_argument"
-        reason = "unknown key" if unknown else fault["msg"].removeprefix("Value error, ")
-        key = ".".join(map(str, fault["loc"]))
-        faults.append(f"{key}: {reason}" if key else reason)
-    return "; ".join(faults)

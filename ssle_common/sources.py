@@ -8,16 +8,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from ssle_common.decoding import decode_bgr, decode_file
 from ssle_common.errors import InputError
-from ssle_common.frames import (
-    AngleTopic,
-    Frame,
-    FrameSource,
-    decode_bgr,
-    decode_file,
-    frame_name,
-    natural_order,
-)
+from ssle_common.frames import AngleTopic, Frame, FrameSource, frame_name, natural_order
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".webp"}
 BAG_SUFFIXES = {".mcap", ".db3", ".zstd"}
@@ -38,7 +31,7 @@ def open_source(
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     if storage := [file for file in files if file.suffix.lower() in BAG_SUFFIXES]:
-        from ssle_common.bags import Bag  # Loading the message types takes a while.
+        from ssle_common.bags.reader import Bag  # Loading the message types takes a while.
 
         return Bag(path, storage).images(topic, angles)
     if topic or angles:

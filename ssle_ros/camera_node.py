@@ -1,6 +1,6 @@
 """The camera node: a FLIR camera, or a recording or the simulator played as a live camera."""
 
-from ssle_common.node import SsleNode
+from ssle_common.ros.node import SsleNode
 from ssle_ros.camera.feed import Feed
 from ssle_ros.camera.flir import FlirFeed
 from ssle_ros.camera.replay import ReplayFeed

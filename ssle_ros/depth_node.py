@@ -8,8 +8,8 @@ import numpy as np
 from ssle_common import names
 from ssle_common.errors import InputError
 from ssle_common.frames import stamp_of
-from ssle_common.inputs import FrameInput
-from ssle_common.node import SsleNode
+from ssle_common.ros.inputs import FrameInput
+from ssle_common.ros.node import SsleNode
 from ssle_ros.depth.backends.backend import AUTO
 from ssle_ros.depth.carrier import load_depth_rig
 from ssle_ros.depth.estimator import DepthEstimator

@@ -8,12 +8,12 @@ import numpy as np
 
 from ssle_calib_ros.rectify import Rectifier
 from ssle_calib_ros.tracker import Track, Tracker
+from ssle_common.errors import Say
 from ssle_common.frames import Frame
 from ssle_common.geometry import rotate
 from ssle_common.overlap import overlapped
 from ssle_common.rig import Rig
 from ssle_ros.depth.backends.backend import ON_GPU, REFERENCE
-from ssle_ros.depth.backends.choice import Say
 from ssle_ros.depth.estimator import DepthEstimator, DepthFrame
 
 

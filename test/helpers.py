@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 from plyfile import PlyData
 
-from ssle_common import records
-from ssle_common.bag_writer import bag_writer
+from ssle_common.bags.writer import bag_writer
+from ssle_common.ros import records
 
 SSLE = [sys.executable, "-c", "from ssle_cli.main import ssle; ssle()"]
 ROOT = Path(__file__).parents[1]

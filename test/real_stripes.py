@@ -9,7 +9,7 @@ import torch
 from torch.nn.functional import pixel_unshuffle
 
 from ssle_ros.depth.carrier import CELLS_PER_PERIOD, SAMPLES_PER_CELL
-from ssle_ros.depth.features import Demodulator, wrap
+from ssle_ros.depth.model.features import Demodulator, wrap
 from ssle_ros.training.checkpoint import checkpoint_path, load_checkpoint
 
 

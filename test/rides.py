@@ -5,10 +5,10 @@ from collections import defaultdict
 
 import numpy as np
 
-from ssle_common.bags import Bag
-from ssle_common.handeye_file import load_mount
-from ssle_common.poses import apply, matrix_of, rotation_of
-from ssle_common.transforms import TransformTree
+from ssle_common.bags.reader import Bag
+from ssle_common.robot.handeye_file import load_mount
+from ssle_common.robot.poses import apply, matrix_of, rotation_of
+from ssle_common.robot.transforms import TransformTree
 from ssle_ros.sim.dataset import write_set
 from ssle_ros.sim.ride import Ride
 from ssle_ros.sim.scope import SimulatedScope

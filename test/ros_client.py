@@ -19,10 +19,10 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import Image
 
-from ssle_common import records
 from ssle_common.frames import stamp_of
-from ssle_common.messages import ros_type
-from ssle_common.node import start_ros
+from ssle_common.ros import records
+from ssle_common.ros.messages import ros_type
+from ssle_common.ros.process import start_ros
 
 
 def to_ros(record):

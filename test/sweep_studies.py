@@ -20,8 +20,8 @@ from endovggt_ros.fusion.window import WINDOW
 from endovggt_ros.model.predictor import Predictor
 from endovggt_ros.offline import reconstruct
 from endovggt_ros.training.scores import path_scores
-from ssle_common.poses import apply
 from ssle_common.rig import load_rig
+from ssle_common.robot.poses import apply
 from ssle_common.sources import open_source
 from ssle_ros.sim.dataset import write_set
 

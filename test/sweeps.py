@@ -8,9 +8,9 @@ from helpers import truth_of
 from scipy.optimize import minimize_scalar
 from scipy.spatial import cKDTree
 
-from ssle_common import records
-from ssle_common.bag_writer import bag_writer
-from ssle_common.poses import apply, link_of
+from ssle_common.bags.writer import bag_writer
+from ssle_common.robot.poses import apply, link_of
+from ssle_common.ros import records
 from ssle_ros.sim.scope import SimulatedScope
 
 START_NS, STEP_NS = 10**9, 10**8

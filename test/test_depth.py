@@ -16,7 +16,7 @@ from ssle_common.resources import resource
 from ssle_common.rig import Mask
 from ssle_ros.depth.carrier import Carrier
 from ssle_ros.depth.estimator import DepthEstimator
-from ssle_ros.depth.stage import DepthStage
+from ssle_ros.depth.model.stage import DepthStage
 from ssle_ros.pipeline import Pipeline
 from ssle_ros.sim.rigs import random_rig
 from ssle_ros.sim.scope import SimulatedScope

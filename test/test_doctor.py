@@ -8,10 +8,10 @@ from rides import bag_of
 
 from ssle_cli.doctor import host, scope
 from ssle_cli.doctor.inputs import Inputs
-from ssle_common import records
-from ssle_common.bag_writer import bag_writer
+from ssle_common.bags.writer import bag_writer
 from ssle_common.environment import DDS_PROFILE_VARIABLES, dds_variable
-from ssle_common.poses import link_of
+from ssle_common.robot.poses import link_of
+from ssle_common.ros import records
 from ssle_common.sources import open_source
 
 

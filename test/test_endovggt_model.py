@@ -26,7 +26,7 @@ from endovggt_ros.model.weights import (
     save_network,
 )
 from ssle_common.errors import InputError
-from ssle_common.poses import from_vector
+from ssle_common.robot.poses import from_vector
 
 TINY = replace(
     LARGE,

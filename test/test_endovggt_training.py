@@ -25,7 +25,7 @@ from endovggt_ros.training.config import load_config
 from endovggt_ros.training.run import train
 from endovggt_ros.training.scores import depth_scores, path_scores, view_scores
 from ssle_common.errors import InputError
-from ssle_common.poses import apply, from_vector, rotation_of
+from ssle_common.robot.poses import apply, from_vector, rotation_of
 from ssle_ros.training.world import World
 
 SIZE = 96

@@ -15,8 +15,8 @@ from ros_client import Run, client
 from sensor_msgs.msg import PointCloud2
 
 from ssle_common.frames import stamp_of
-from ssle_common.health import Health, Level
 from ssle_common.resources import resource
+from ssle_common.ros.health import Health, Level
 
 KILLS = int(os.environ.get("SSLE_TEST_KILLS", 1))
 STALLED_READER = """
@@ -106,7 +106,7 @@ class TestAPlayingGraph:
 
 def test_a_stall_is_noticed_once_and_a_slow_stream_is_none(monkeypatch):
     now_s = 0.0
-    monkeypatch.setattr("ssle_common.health.time", SimpleNamespace(monotonic=lambda: now_s))
+    monkeypatch.setattr("ssle_common.ros.health.time", SimpleNamespace(monotonic=lambda: now_s))
     for gap_s, expected in ((0.04, [False, True, False]), (1.0, [False] * 3)):
         health, noticed = Health(), []
         for _ in range(5):

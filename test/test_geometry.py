@@ -14,7 +14,7 @@ from ssle_calib_ros.rectify import Rectifier
 from ssle_common import geometry
 from ssle_common.geometry import Ellipse, ScopePose
 from ssle_common.lens import Lens
-from ssle_common.links import fixed_transforms, range_frame, roll_transforms, tip_transform
+from ssle_common.robot.links import fixed_transforms, range_frame, roll_transforms, tip_transform
 from ssle_ros.sim.rigs import random_rig
 
 rigs = st.integers(0, 10**6).map(lambda seed: random_rig(np.random.default_rng(seed)))

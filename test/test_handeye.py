@@ -15,14 +15,14 @@ from ros_client import Run, client, to_ros
 from ssle_calib_ros.calibration.board import Board
 from ssle_calib_ros.handeye.calibrate import calibrate_mount
 from ssle_calib_ros.handeye.stations import Station
-from ssle_common import records
-from ssle_common.arm import T_mount_scope
 from ssle_common.errors import InputError, WorkError
-from ssle_common.handeye_file import load_mount, mount_yaml
-from ssle_common.links import tip_transform
 from ssle_common.names import MOUNT_LINKS
-from ssle_common.poses import from_vector, link_of, matrix_of, rescaled
 from ssle_common.rig import load_rig
+from ssle_common.robot.arm import T_mount_scope
+from ssle_common.robot.handeye_file import load_mount, mount_yaml
+from ssle_common.robot.links import tip_transform
+from ssle_common.robot.poses import from_vector, link_of, matrix_of, rescaled
+from ssle_common.ros import records
 from ssle_common.sources import open_source
 
 BOARD = Board(11, 8, 0.005)

@@ -18,9 +18,9 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import Image, JointState, PointCloud2
 
 from ssle_common.frames import stamp_of
-from ssle_common.handeye_file import load_mount
 from ssle_common.resources import resource
-from ssle_common.urdf import ur_description
+from ssle_common.robot.handeye_file import load_mount
+from ssle_common.robot.urdf import ur_description
 
 pytest.importorskip("launch_ros")
 HANDEYE = ROOT / "test/data/handeye_v1.calib"

@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ssle_common.errors import InputError
-from ssle_ros.projector.mask import design_mask, measure_contrast
+from ssle_ros.projector.contrast import measure_contrast
+from ssle_ros.projector.mask import design_mask
 
 
 def test_the_mask_is_drawn_in_millimetres_with_one_period_over_the_range(tmp_path):

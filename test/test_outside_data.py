@@ -11,7 +11,7 @@ import yaml
 from helpers import cloud_errors_mm, depth_score, json_lines, read_ply, ssle, truth_of
 
 from ssle_calib_ros.tracker import Tracker
-from ssle_common.bags import Bag
+from ssle_common.bags.reader import Bag
 from ssle_common.errors import InputError
 from ssle_common.lens import Head, Lens
 from ssle_common.rig import Optics

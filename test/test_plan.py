@@ -1,6 +1,6 @@
 import pytest
 
-from ssle_cli.plan import Request, plan_graph
+from ssle_cli.graph.plan import Request, plan_graph
 from ssle_common.errors import InputError
 
 

@@ -21,12 +21,12 @@ from endovggt_ros.fusion.views import View
 from endovggt_ros.model.predictor import Predictor
 from endovggt_ros.offline import reconstruct
 from endovggt_ros.training.scores import path_scores
-from ssle_common.arm import T_camera_scope, arm_of
 from ssle_common.frames import Frame, FrameSource
 from ssle_common.geometry import Pinhole
-from ssle_common.poses import from_quaternion, from_vector, rotation_of
+from ssle_common.robot.arm import T_camera_scope, arm_of
+from ssle_common.robot.poses import from_quaternion, from_vector, rotation_of
+from ssle_common.robot.tum import read_tum, tum_text
 from ssle_common.sources import open_source
-from ssle_common.tum import read_tum, tum_text
 
 CAMERA = Pinhole(SIZE_PX, 170.0)
 T_BASE_WORLD = from_vector((0.4, -1.0, 2.0), (0.5, 0.1, 0.3))

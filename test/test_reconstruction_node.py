@@ -13,9 +13,9 @@ from std_srvs.srv import Trigger
 from sweeps import cloud_score, true_poses
 from test_reconstruct import T_BASE_WORLD, T_HEAD_CAMERA, images_of
 
-from ssle_common import messages, records
 from ssle_common.frames import stamp_of
-from ssle_common.poses import link_of
+from ssle_common.robot.poses import link_of
+from ssle_common.ros import messages, records
 
 METRIC, UNSCALED, PATH = (f"endovggt/{name}" for name in ("points", "points_unscaled", "path"))
 

@@ -16,10 +16,10 @@ from scipy.spatial import cKDTree
 from sensor_msgs.msg import JointState, PointCloud2
 from sweeps import true_surface_mm
 
-from ssle_common import records
-from ssle_common.bag_writer import bag_writer
+from ssle_common.bags.writer import bag_writer
 from ssle_common.frames import stamp_of
-from ssle_common.messages import ros_type
+from ssle_common.ros import records
+from ssle_common.ros.messages import ros_type
 
 LATCHED = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 

@@ -18,13 +18,14 @@ from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import JointState, PointCloud2
 
-from ssle_cli.plan import Request, plan_graph
-from ssle_cli.spinnaker import spinnaker_parameters
-from ssle_common import records, ur5
+from ssle_cli.graph.plan import Request, plan_graph
+from ssle_cli.graph.spinnaker import spinnaker_parameters
 from ssle_common.frames import stamp_of
 from ssle_common.geometry import Pinhole
-from ssle_common.poses import apply, from_vector, link_of, matrix_of, transform
-from ssle_common.urdf import origin_of
+from ssle_common.robot import ur5
+from ssle_common.robot.poses import apply, from_vector, link_of, matrix_of, transform
+from ssle_common.robot.urdf import origin_of
+from ssle_common.ros import records
 from ssle_ros.sim.ride import INSERTION_M, T_TOOL_MOUNT, TROCAR_M
 
 six_angles = st.tuples(*[st.floats(-3, 3)] * 6)

@@ -12,14 +12,14 @@ from drawn import Drawn, errors
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ssle_calib_ros.anomalies import Anomaly, Inspector
-from ssle_calib_ros.orbit import Sighting, fit_orbit
 from ssle_calib_ros.tracker import Tracker
-from ssle_common.encoder import EncoderLog
+from ssle_calib_ros.tracking.anomalies import Anomaly, Inspector
+from ssle_calib_ros.tracking.orbit import Sighting, fit_orbit
 from ssle_common.errors import InputError
 from ssle_common.geometry import Ellipse
 from ssle_common.lens import Head
 from ssle_common.rig import Optics
+from ssle_common.robot.encoder import EncoderLog
 from ssle_ros.sim.scope import SimulatedScope
 
 Q = -0.02 + 0.015j

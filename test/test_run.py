@@ -15,7 +15,7 @@ from rclpy.qos import ReliabilityPolicy
 from ros_client import Run, client, values_of
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, JointState, PointCloud2, Range
 
-from ssle_cli.graph import MAX_RESTARTS, Restarts
+from ssle_cli.graph.processes import MAX_RESTARTS, Restarts
 from ssle_common.environment import DDS_PROFILE_VARIABLES, dds_environment
 from ssle_common.frames import stamp_of
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, Writer
 from rosbags.typesys import Stores, get_typestore
 
+from ssle_common.decoding import decode_message
 from ssle_common.errors import InputError
-from ssle_common.frames import decode_message
 from ssle_common.sources import open_source
 
 COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"

@@ -12,8 +12,9 @@ from ros_client import Run, client, to_ros
 from sensor_msgs.msg import CameraInfo, Image, JointState, PointCloud2, Range
 
 from ssle_calib_ros.raw_camera import raw_camera
-from ssle_common import records
-from ssle_common.frames import decode_message, stamp_of
+from ssle_common.decoding import decode_message
+from ssle_common.frames import stamp_of
+from ssle_common.ros import records
 from ssle_ros.sim.scope import SimulatedScope
 
 TOPICS = {

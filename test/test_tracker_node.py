@@ -10,9 +10,9 @@ from ros_client import Run, client, to_ros
 from sensor_msgs.msg import CameraInfo, JointState, PointCloud2
 from studies import mounted, opencv_gap_px
 
-from ssle_common import records
 from ssle_common.geometry import Ellipse, ScopePose
 from ssle_common.rig import Optics, save_rig
+from ssle_common.ros import records
 
 SCOPE, Q = Drawn(marks=(("triangle", 0.0),)), -0.02 + 0.015j
 

@@ -16,8 +16,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from ssle_common.errors import InputError
 from ssle_common.resources import resource
 from ssle_ros.depth.estimator import DepthEstimator
-from ssle_ros.depth.features import Demodulator, wrap
-from ssle_ros.depth.layers import Quantiser
+from ssle_ros.depth.model.features import Demodulator, wrap
+from ssle_ros.depth.model.layers import Quantiser
 from ssle_ros.evaluation.evaluate import held_out
 from ssle_ros.evaluation.methods import own_method
 from ssle_ros.reference.pairs import load_pairs

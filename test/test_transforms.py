@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ssle_common.errors import InputError
-from ssle_common.poses import from_quaternion, from_vector, rotation_of
-from ssle_common.transforms import TransformTree
-from ssle_common.tum import read_tum, tum_text
+from ssle_common.robot.poses import from_quaternion, from_vector, rotation_of
+from ssle_common.robot.transforms import TransformTree
+from ssle_common.robot.tum import read_tum, tum_text
 
 MS = 10**6
 CLEAN = "1.5 0.01 -0.02 0.25 0 0 0.6 0.8\n1.6 0.02 -0.02 0.25 0 0 0 1\n"

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from ssle_common.geometry import Pinhole
-from ssle_common.poses import apply, rescaled
+from ssle_common.robot.poses import apply, rescaled
 
 
 @dataclass(frozen=True)

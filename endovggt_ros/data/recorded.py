@@ -14,7 +14,7 @@ from endovggt_ros.data.clip import ClipRef
 from endovggt_ros.data.recording import Recording
 from ssle_common.errors import InputError
 from ssle_common.frames import natural_order
-from ssle_common.poses import from_quaternion
+from ssle_common.robot.poses import from_quaternion
 from ssle_common.sources import IMAGE_SUFFIXES, read_image
 
 SCARED_FOCAL_SHARES = (0.82, 1.02)

@@ -10,7 +10,7 @@ from scipy.linalg import cho_factor, cho_solve
 
 from endovggt_ros.fusion.keyframe import KNOTS, SIZE_PX, SPLINE, Keyframe, project, sample
 from endovggt_ros.fusion.links import Link
-from ssle_common.poses import apply, from_vector, rotation_of
+from ssle_common.robot.poses import apply, from_vector, rotation_of
 
 POSE = 6
 ARM_STDDEV = np.repeat((0.0001, np.radians(0.05)), 3)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ssle_common.poses import rotation_of, transform
+from ssle_common.robot.poses import rotation_of, transform
 
 MIN_KEYFRAMES = 3
 MIN_BASELINE_M, MIN_BASELINE_SHARE = 0.005, 0.05

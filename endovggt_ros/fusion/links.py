@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from endovggt_ros.fusion.keyframe import SIZE_PX, Keyframe, project, sample
-from ssle_common.poses import apply
+from ssle_common.robot.poses import apply
 
 SPACING_PX, WINDOW_PX = 10, 15
 BEST_MATCH_PX = 0.15

@@ -9,7 +9,7 @@ import numpy as np
 from endovggt_ros.fusion.adjust import adjust, surface_misses
 from endovggt_ros.fusion.keyframe import Keyframe, sample
 from endovggt_ros.fusion.links import likeness, matched_link, surface_link
-from ssle_common.poses import from_vector, rotation_of
+from ssle_common.robot.poses import from_vector, rotation_of
 
 STEPS = 4
 MIN_OVERLAP = 0.25

@@ -11,9 +11,9 @@ from endovggt_ros.fusion.keyframe import Keyframe
 from endovggt_ros.fusion.sighting import Sighting
 from endovggt_ros.fusion.surfels import Surfels
 from endovggt_ros.fusion.window import WINDOW, Window
-from ssle_common.arm import T_camera_scope
 from ssle_common.geometry import Pinhole
-from ssle_common.poses import rescaled
+from ssle_common.robot.arm import T_camera_scope
+from ssle_common.robot.poses import rescaled
 
 POLISHES = 3
 

@@ -5,7 +5,7 @@ import numpy as np
 
 from endovggt_ros.fusion.keyframe import project
 from ssle_common.geometry import Pinhole
-from ssle_common.poses import apply, from_vector
+from ssle_common.robot.poses import apply, from_vector
 
 PANEL_PX, TILT_RAD = 420, 0.7
 SAME_LAYER_SHARE = 0.03

@@ -9,8 +9,8 @@ import numpy as np
 from endovggt_ros.fusion.part import ArmState, Part
 from endovggt_ros.fusion.render import picture
 from ssle_common.files import make_folder, write_file, write_image, write_ply
-from ssle_common.poses import apply
-from ssle_common.tum import tum_text
+from ssle_common.robot.poses import apply
+from ssle_common.robot.tum import tum_text
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from endovggt_ros.fusion.keyframe import SIZE_PX, Keyframe, Surface, masked_blur, project
-from ssle_common.poses import apply
+from ssle_common.robot.poses import apply
 
 STRIDE = 2
 OFFSETS = (0.45 * np.sinh(1.6 * np.linspace(-1, 1, 25)) / np.sinh(1.6)).astype(np.float32)

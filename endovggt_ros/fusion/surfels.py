@@ -8,7 +8,7 @@ import numpy as np
 from endovggt_ros.fusion.keyframe import SIZE_PX, Surface, masked_blur, project
 from endovggt_ros.fusion.render import front_sums
 from ssle_common.geometry import Pinhole
-from ssle_common.poses import apply
+from ssle_common.robot.poses import apply
 
 MAX_POINTS = 400_000
 """Past this, those unseen for longest go."""

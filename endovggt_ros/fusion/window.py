@@ -16,7 +16,7 @@ from endovggt_ros.fusion.sighting import Sighting
 from endovggt_ros.fusion.stereo import swept, trusted
 from endovggt_ros.model.predictor import Estimate
 from ssle_common.geometry import Pinhole
-from ssle_common.poses import rescaled
+from ssle_common.robot.poses import rescaled
 
 WINDOW = 8
 LINKED_AGES = (1, 2, 4, 7)

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from endovggt_ros.model.config import ModelConfig
-from ssle_common.poses import from_quaternion, rotation_of
+from ssle_common.robot.poses import from_quaternion, rotation_of
 
 
 def network_image(image: np.ndarray, config: ModelConfig) -> np.ndarray:

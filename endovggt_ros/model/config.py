@@ -5,7 +5,7 @@ from typing import Annotated, Literal, get_args
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
-from ssle_common.lens import CHECKED, Integer, Number
+from ssle_common.fields import CHECKED, Integer, Number
 
 PATCH_PX = 14
 Placement = Literal[

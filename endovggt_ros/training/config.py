@@ -8,7 +8,7 @@ from pydantic.dataclasses import dataclass
 
 from endovggt_ros.model.config import LARGE, SMALL, ModelConfig
 from endovggt_ros.model.weights import VGGT
-from ssle_common.lens import CHECKED, Integer, Number
+from ssle_common.fields import CHECKED, Integer, Number
 from ssle_common.resources import resource
 from ssle_ros.training.config import RunConfig, read_config
 

@@ -1,7 +1,6 @@
 """One training run, on the depth model's trainer."""
 
 import hashlib
-from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
@@ -24,7 +23,7 @@ from endovggt_ros.model.weights import (
     save_network,
 )
 from endovggt_ros.training.config import SweepConfig
-from ssle_common.errors import InputError
+from ssle_common.errors import InputError, Say
 from ssle_ros.training.fitting import Checkpoint, fit, open_state
 from ssle_ros.training.state import Progress
 from ssle_ros.training.trainer import Stage, Task
@@ -33,9 +32,7 @@ from ssle_ros.training.world import World
 SWEEPS_PER_VALIDATION_SWEEP, RECORDINGS_PER_VALIDATION_RECORDING = 50, 10
 
 
-def train(
-    config: SweepConfig, output: Path, cache: Path, world: World, say: Callable[[str], None]
-) -> None:
+def train(config: SweepConfig, output: Path, cache: Path, world: World, say: Say) -> None:
     """Starts the run, or resumes the one in `output`. Runs may share the folder `cache`."""
     parts = _split(config)
     say(f"{len(parts[0])} clips to train, {len(parts[1])} to validate")

@@ -14,7 +14,7 @@ from endovggt_ros.data.clip import Clip, camera_for, unproject
 from endovggt_ros.fusion.render import render
 from endovggt_ros.model.predictor import Estimate
 from ssle_common.errors import WorkError
-from ssle_common.poses import apply, rotation_of
+from ssle_common.robot.poses import apply, rotation_of
 from ssle_ros.evaluation.methods import fitted
 
 Lpips = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]

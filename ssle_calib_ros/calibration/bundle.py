@@ -10,7 +10,7 @@ from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
 from ssle_calib_ros.calibration.views import View
-from ssle_calib_ros.orbit import PLAY_RADII, Sighting, commonest_zoom, fit_orbit
+from ssle_calib_ros.tracking.orbit import PLAY_RADII, Sighting, commonest_zoom, fit_orbit
 from ssle_common.distortion import COEFFICIENTS, Distortion
 
 PRIOR_STDDEV = {"xi": 10, "k1": 10, "k2": 1, "k3": 1, "p1": 0.01, "p2": 0.01}

@@ -15,11 +15,12 @@ from ssle_calib_ros.calibration.bundle import (
     fit_division,
     refit,
 )
-from ssle_calib_ros.calibration.shots import Say, Shot
+from ssle_calib_ros.calibration.shots import Shot
 from ssle_calib_ros.calibration.views import Survey, survey
-from ssle_common.errors import WorkError
+from ssle_common.errors import Say, WorkError
+from ssle_common.fields import describe
 from ssle_common.lens import Lens, Spread, distortion_key
-from ssle_common.rig import Optics, describe
+from ssle_common.rig import Optics
 
 MAX_FOCAL_STDDEV, LOOSE_FOCAL_STDDEV = 0.08, 0.01
 """Shares of the focal length. Between the two, a lens straightens images but measures poorly."""

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from ssle_calib_ros.calibration.shots import Shot
-from ssle_calib_ros.ring import directions, on_sensor, ring_points, sample
+from ssle_calib_ros.tracking.ring import directions, on_sensor, ring_points, sample
 from ssle_common.lens import MAX_NOTCHES, Notch
 
 SECTORS = 7200

@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ssle_calib_ros.ring import sample
+from ssle_calib_ros.tracking.ring import sample
 
 SEARCH_SIDES_PX = (540, 1080)
 """A board is searched for at these sizes. Its points are then placed at the full one."""

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,15 +10,14 @@ import cv2
 import numpy as np
 
 from ssle_calib_ros.calibration.board import Board, Detection, find_board
-from ssle_calib_ros.finder import Finder
-from ssle_calib_ros.rim import Rim
-from ssle_calib_ros.ring import directions
 from ssle_calib_ros.tracker import MIN_SIDE_PX
-from ssle_common.errors import InputError
+from ssle_calib_ros.tracking.finder import Finder
+from ssle_calib_ros.tracking.rim import Rim
+from ssle_calib_ros.tracking.ring import directions
+from ssle_common.errors import InputError, Say
 from ssle_common.frames import Frame
 from ssle_common.lens import Notch
 
-Say = Callable[[str], None]
 """Takes a line for the user."""
 
 MAX_SHOTS = 30

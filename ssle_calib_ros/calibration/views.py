@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ssle_calib_ros.anomalies import MAX_OUT_OF_ROUND_RADII
 from ssle_calib_ros.calibration.notches import learn_notches
 from ssle_calib_ros.calibration.shots import Shot
-from ssle_calib_ros.notch import find_notch
-from ssle_calib_ros.orbit import Sighting
-from ssle_calib_ros.rim import Rim
+from ssle_calib_ros.tracking.anomalies import MAX_OUT_OF_ROUND_RADII
+from ssle_calib_ros.tracking.notch import find_notch
+from ssle_calib_ros.tracking.orbit import Sighting
+from ssle_calib_ros.tracking.rim import Rim
 from ssle_common.errors import WorkError
 from ssle_common.geometry import NOTCH_UP_RAD, Ellipse, ScopePose
 from ssle_common.lens import Head, Notch

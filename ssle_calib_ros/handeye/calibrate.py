@@ -11,9 +11,9 @@ from ssle_calib_ros.handeye.fit import BOARD, MOUNT, SCALE, TIP, Fit, Model
 from ssle_calib_ros.handeye.stations import Station
 from ssle_common.errors import WorkError
 from ssle_common.lens import Lens
-from ssle_common.links import Transform
 from ssle_common.names import HEAD_LINK, MOUNT_LINKS
-from ssle_common.poses import matrix_of, rotation_of
+from ssle_common.robot.links import Transform
+from ssle_common.robot.poses import matrix_of, rotation_of
 
 MIN_STATIONS = 8
 MIN_TILT_RAD, MIN_ROLL_RAD = math.radians(1.5), math.radians(15)

@@ -11,11 +11,11 @@ from scipy.spatial.transform import Rotation
 
 from ssle_calib_ros.calibration.board import Board
 from ssle_calib_ros.handeye.stations import Station
-from ssle_common.arm import T_mount_scope
 from ssle_common.lens import Lens
-from ssle_common.links import tip_transform
 from ssle_common.names import HEAD_LINK
-from ssle_common.poses import from_vector, matrix_of, rotation_of, transform
+from ssle_common.robot.arm import T_mount_scope
+from ssle_common.robot.links import tip_transform
+from ssle_common.robot.poses import from_vector, matrix_of, rotation_of, transform
 
 NOISE_FLOOR_M = 0.00003
 """No arm repeats better, whatever a few residuals say."""

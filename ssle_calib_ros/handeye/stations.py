@@ -15,8 +15,8 @@ from ssle_common.errors import InputError
 from ssle_common.frames import Frame
 from ssle_common.geometry import NOTCH_UP_RAD, ScopePose
 from ssle_common.lens import Lens
-from ssle_common.poses import from_vector
 from ssle_common.rig import Optics
+from ssle_common.robot.poses import from_vector
 
 MAX_STATIONS = 150
 NEW_TURN_RAD, NEW_SHIFT_M, NEW_ROLL_RAD = math.radians(4), 0.02, math.radians(15)

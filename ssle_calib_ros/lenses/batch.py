@@ -9,8 +9,8 @@ from pydantic import ValidationError
 
 from ssle_common.distortion import COEFFICIENTS, Distortion
 from ssle_common.errors import InputError
+from ssle_common.fields import describe
 from ssle_common.lens import Lens, Spread, distortion_key
-from ssle_common.rig import describe
 
 SAME_LAYOUT_DEG, SAME_VIEW_DEG = 2.0, 5.0
 SAME_FOCAL = 0.1

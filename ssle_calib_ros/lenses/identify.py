@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ssle_calib_ros.anomalies import MAX_OUT_OF_ROUND_RADII, q_tolerance_radii
-from ssle_calib_ros.finder import Finder
-from ssle_calib_ros.notch import find_notch
-from ssle_calib_ros.orbit import Sighting, commonest_zoom, steady_run
-from ssle_calib_ros.rim import Rim
 from ssle_calib_ros.tracker import MIN_SIDE_PX
+from ssle_calib_ros.tracking.anomalies import MAX_OUT_OF_ROUND_RADII, q_tolerance_radii
+from ssle_calib_ros.tracking.finder import Finder
+from ssle_calib_ros.tracking.notch import find_notch
+from ssle_calib_ros.tracking.orbit import Sighting, commonest_zoom, steady_run
+from ssle_calib_ros.tracking.rim import Rim
 from ssle_common.frames import Frame
 from ssle_common.geometry import NOTCH_UP_RAD, ScopePose
 from ssle_common.lens import Lens, Notch

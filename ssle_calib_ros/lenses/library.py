@@ -2,11 +2,10 @@
 
 import os
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from ssle_common.errors import InputError
+from ssle_common.errors import InputError, Say
 from ssle_common.files import make_folder
 from ssle_common.frames import natural_order
 from ssle_common.lens import Head
@@ -35,7 +34,7 @@ def add_lens(folder: Path, name: str, optics: Optics) -> Path:
     return path
 
 
-def known_lenses(folder: Path, say: Callable[[str], None]) -> dict[Path, Optics]:
+def known_lenses(folder: Path, say: Say) -> dict[Path, Optics]:
     """`say` is told of each YAML file that is no rig file."""
     lenses = {}
     for path in sorted(folder.glob("[!.]*"), key=natural_order):

@@ -5,11 +5,12 @@ import time
 from functools import partial
 
 from ssle_cli.bench.job import Job, Row, peak_mb
-from ssle_cli.graph import Graph
-from ssle_cli.plan import Request, plan_graph
-from ssle_common import names, records
+from ssle_cli.graph.plan import Request, plan_graph
+from ssle_cli.graph.processes import Graph
+from ssle_common import names
 from ssle_common.errors import WorkError
 from ssle_common.frames import stamp_of
+from ssle_common.ros import records
 
 CASES = ((26, False), (60, False), (60, True), (200, False))
 """Frames a second, and whether the nodes share a process. The last finds their highest rate."""
@@ -25,8 +26,9 @@ def time_graph(job: Job) -> list[Row]:
 
 
 def _time_case(job: Job, rate_hz: int, one_process: bool) -> Row:
-    from ssle_common.messages import ros_type
-    from ssle_common.node import QUEUE, command_node
+    from ssle_common.ros.messages import ros_type
+    from ssle_common.ros.node import QUEUE
+    from ssle_common.ros.process import command_node
 
     plan, images = plan_graph(Request("topic", job.rig, backend=job.backend)), job.images()
     plan.nodes["depth"]["threads"] = job.threads

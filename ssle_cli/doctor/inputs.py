@@ -11,11 +11,11 @@ import numpy as np
 
 from ssle_cli.doctor.finding import Finding
 from ssle_common import names
-from ssle_common.arm import RecordedTree
+from ssle_common.bags.robot_log import RobotLog
 from ssle_common.errors import InputError, WorkError
 from ssle_common.frames import FrameSource
-from ssle_common.robot_log import RobotLog
-from ssle_common.transforms import TransformTree
+from ssle_common.robot.arm import RecordedTree
+from ssle_common.robot.transforms import TransformTree
 from ssle_ros.camera.exposure import Meter
 from ssle_ros.camera.genicam import Camera, choose_device, find_devices
 from ssle_ros.camera.settings import CameraSettings
@@ -98,8 +98,8 @@ class Inputs:
         return Finding("ok", "{0} holds frames of {2}x{1}".format(source.path, *self.image.shape))
 
     def _listen(self, topic: str | None) -> bool:
-        from ssle_cli.live_node import listening
-        from ssle_common.messages import HAS_TF
+        from ssle_cli.work.live_node import listening
+        from ssle_common.ros.messages import HAS_TF
 
         with listening(topic, None) as listener:
             self._tree = listener.transforms if HAS_TF else None

@@ -11,7 +11,7 @@ from ssle_common.rig import Optics, Rig, load_rig
 from ssle_ros.depth.backends.choice import Chooser
 from ssle_ros.depth.carrier import Carrier
 from ssle_ros.pipeline import Pipeline
-from ssle_ros.projector.mask import contrast_advice, measure_contrast
+from ssle_ros.projector.contrast import contrast_advice, measure_contrast
 
 CALIBRATE = "ssle calibrate INPUT --board 11x8 --square-mm 5 -o rig.yaml"
 

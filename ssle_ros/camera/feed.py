@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ssle_common import names, records
+from ssle_common import names
 from ssle_common.errors import InputError
-from ssle_common.node import TF_QUEUE, SsleNode
+from ssle_common.ros import records
+from ssle_common.ros.node import TF_QUEUE, SsleNode
 
 ARM_DISCOVERY_S = 1.5
 

@@ -8,7 +8,7 @@ from queue import SimpleQueue
 import numpy as np
 
 from ssle_common.errors import InputError
-from ssle_common.node import SsleNode
+from ssle_common.ros.node import SsleNode
 from ssle_ros.camera.clock import CameraClock
 from ssle_ros.camera.exposure import Meter
 from ssle_ros.camera.feed import Feed

@@ -6,10 +6,11 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ssle_common import names, records
+from ssle_common import names
 from ssle_common.errors import InputError
 from ssle_common.frames import Frame
-from ssle_common.node import SsleNode
+from ssle_common.ros import records
+from ssle_common.ros.node import SsleNode
 from ssle_common.sources import open_source
 from ssle_ros.camera.feed import PacedFeed
 
@@ -49,7 +50,7 @@ class ReplayFeed(PacedFeed):
         self._speed = node.live_settings(Pace(), self._change_pace).speed
         self._log = None
         if self.with_arm and source.bag:
-            from ssle_common.robot_log import RobotLog  # SciPy loads slowly.
+            from ssle_common.bags.robot_log import RobotLog  # SciPy loads slowly.
 
             self._log = RobotLog(source.bag, without_mount=bool(self.handeye))
         self._gives_time = bool(source.bag and node.get_parameter("use_sim_time").value)

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ssle_common import names, records
+from ssle_common import names
 from ssle_common.errors import InputError, WorkError
-from ssle_common.node import SsleNode
 from ssle_common.rig import load_rig
+from ssle_common.ros import records
+from ssle_common.ros.node import SsleNode
 from ssle_ros.camera.feed import PacedFeed
 
 if TYPE_CHECKING:

@@ -1,1 +1,1 @@
-"""Depth from one rectified frame. Only `features`, `network` and `stage` import torch."""
+"""Depth from one rectified frame. `estimator` is the way in."""

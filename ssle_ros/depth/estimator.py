@@ -8,11 +8,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ssle_common.errors import InputError
+from ssle_common.errors import InputError, Say
 from ssle_common.geometry import DEPTH_SIZE_PX, RECTIFIED_SIZE_PX, Pinhole
 from ssle_common.rig import Rig
 from ssle_ros.depth.backends.backend import REFERENCE
-from ssle_ros.depth.backends.choice import Chooser, Say
+from ssle_ros.depth.backends.choice import Chooser
 from ssle_ros.depth.carrier import Carrier
 from ssle_ros.depth.judge import Judge
 

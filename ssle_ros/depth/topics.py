@@ -2,10 +2,11 @@
 
 import math
 
-from ssle_common import names, records
+from ssle_common import names
 from ssle_common.geometry import field_extent
-from ssle_common.links import range_frame
 from ssle_common.rig import Rig
+from ssle_common.robot.links import range_frame
+from ssle_common.ros import records
 from ssle_ros.depth.estimator import DepthFrame
 
 RANGE_TOPIC, INFO_TOPIC, STDDEV_TOPIC = "range", "depth/camera_info", "depth/stddev"

@@ -15,7 +15,7 @@ from ssle_common.rig import Rig
 from ssle_ros.depth.backends.onnx_runtime import check_rig
 from ssle_ros.depth.carrier import Carrier
 from ssle_ros.depth.estimator import DepthEstimator
-from ssle_ros.depth.stage import DepthStage
+from ssle_ros.depth.model.stage import DepthStage
 from ssle_ros.evaluation.plain import PlainPhase
 from ssle_ros.reference.pairs import Pair
 from ssle_ros.training.checkpoint import SHIPPED, checkpoint_path, load_checkpoint

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from ssle_ros.depth.features import Demodulator
-from ssle_ros.depth.network import Prediction
+from ssle_ros.depth.model.features import Demodulator
+from ssle_ros.depth.model.network import Prediction
 
 MIN_CONTRAST = 0.1
 

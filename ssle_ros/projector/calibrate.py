@@ -8,9 +8,9 @@ from pydantic import ValidationError
 
 from ssle_calib_ros.calibration.advice import missing_pairs, remedy
 from ssle_calib_ros.calibration.calibrate import LensCalibration
-from ssle_calib_ros.calibration.shots import Say
-from ssle_common.errors import WorkError
-from ssle_common.rig import Mask, Projector, Rig, describe
+from ssle_common.errors import Say, WorkError
+from ssle_common.fields import describe
+from ssle_common.rig import Mask, Projector, Rig
 from ssle_ros.projector.model import Model
 from ssle_ros.projector.plane import PlaneView
 from ssle_ros.projector.stages import MIN_PAIRS, PHASE_NOISE, fit_projector

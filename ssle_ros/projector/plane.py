@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from ssle_calib_ros.calibration.views import View
-from ssle_calib_ros.ring import on_sensor, sample
+from ssle_calib_ros.tracking.ring import on_sensor, sample
 from ssle_common import geometry
 from ssle_common.lens import Lens
 

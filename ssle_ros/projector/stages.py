@@ -11,8 +11,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ssle_calib_ros.calibration.shots import Say
-from ssle_common.errors import WorkError
+from ssle_common.errors import Say, WorkError
 from ssle_ros.projector.disc import disc_edge
 from ssle_ros.projector.model import Model
 from ssle_ros.projector.plane import PlaneView

@@ -11,10 +11,11 @@ from sensor_msgs.msg import Image, PointCloud2
 from std_srvs.srv import Trigger
 
 from ssle_common.errors import InputError, WorkError
-from ssle_common.inputs import FrameInput
-from ssle_common.messages import colored_points_from_message
 from ssle_common.names import RAW_IMAGE_TOPIC, absolute_topic
-from ssle_common.node import SsleNode, start_ros
+from ssle_common.ros.inputs import FrameInput
+from ssle_common.ros.messages import colored_points_from_message
+from ssle_common.ros.node import SsleNode
+from ssle_common.ros.process import start_ros
 from ssle_ros.reference.clouds import Cloud
 
 DISCOVERY_S, CAPTURE_S = 15.0, 60.0

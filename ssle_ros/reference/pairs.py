@@ -1,7 +1,6 @@
 """A set read for training or scoring: checked whole, rectified, and split by scene."""
 
 import hashlib
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from tqdm import tqdm
 from ssle_calib_ros.rectify import Rectifier
 from ssle_calib_ros.tracker import Tracker
 from ssle_common import geometry
-from ssle_common.errors import InputError
+from ssle_common.errors import InputError, Say
 from ssle_common.geometry import DEPTH_SIZE_PX, Pinhole
 from ssle_common.rig import Rig, rig_digest
 from ssle_common.sources import read_image
@@ -62,7 +61,7 @@ class PairSet:
         return pair.digest, _digest(f"{rig_digest(self.rig)} {pair.scene}".encode())
 
 
-def load_pairs(folder: Path, rig_name: str | None, say: Callable[[str], None]) -> PairSet:
+def load_pairs(folder: Path, rig_name: str | None, say: Say) -> PairSet:
     """Raises `InputError`, naming the file. A frame that cannot be rectified is left out."""
     files = partners(folder / "images", folder / "depth")
     if not rig_name and not (folder / "rig.yaml").exists():

@@ -1,7 +1,7 @@
 """Where the Zivid stands against the scope, from a chessboard that both see."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -15,10 +15,10 @@ from scipy.ndimage import map_coordinates
 from ssle_calib_ros.calibration.board import Board
 from ssle_calib_ros.tracker import Tracker
 from ssle_common import geometry
-from ssle_common.errors import InputError, WorkError
+from ssle_common.errors import InputError, Say, WorkError
+from ssle_common.fields import CHECKED, Number, describe
 from ssle_common.geometry import ScopePose
-from ssle_common.lens import CHECKED, Number
-from ssle_common.rig import Optics, describe, rig_digest
+from ssle_common.rig import Optics, rig_digest
 from ssle_common.yaml_files import read_yaml
 from ssle_ros.reference.clouds import MIN_POINTS, Cloud, Grid
 
@@ -84,7 +84,7 @@ def calibrate_stereo(
     captures: Iterable[tuple[str, np.ndarray, Cloud]],
     optics: Optics,
     board: Board,
-    say: Callable[[str], None],
+    say: Say,
 ) -> Stereo:
     """From named pairs of a scope frame and a cloud. Raises `WorkError`."""
     poses: list[_Pose] = []

@@ -3,12 +3,12 @@
 import json
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from ssle_common.errors import InputError, WorkError
+from ssle_common.errors import InputError, Say, WorkError
 from ssle_common.files import make_folder, write_file, write_image, write_ply
 from ssle_common.rig import Rig, load_rig
 from ssle_ros.reference.clouds import Cloud
@@ -24,7 +24,7 @@ MAX_TURN_DEG = 0.3
 class SetWriter:
     """Starts a set, or adds to one of the same rig. A pair's image is written last."""
 
-    def __init__(self, folder: Path, rig: Rig, stereo: Stereo, say: Callable[[str], None]) -> None:
+    def __init__(self, folder: Path, rig: Rig, stereo: Stereo, say: Say) -> None:
         self.folder, self._rig, self._stereo, self._say = folder, rig, stereo, say
         self.covered: list[float] = []
         """For each pair that was added, the share of the scope's field that has depth."""

@@ -6,8 +6,8 @@ import torch
 
 from ssle_calib_ros.calibration.board import Board
 from ssle_common.geometry import XYZ, field_extent
-from ssle_common.poses import transform
 from ssle_common.rig import Rig
+from ssle_common.robot.poses import transform
 from ssle_ros.reference.clouds import Cloud
 from ssle_ros.sim.board import BoardScene, random_board_pose
 from ssle_ros.sim.draw import Draw

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from ssle_calib_ros.raw_camera import raw_camera
-from ssle_common import records
-from ssle_common.bag_writer import Write, bag_writer
+from ssle_common.bags.writer import Write, bag_writer
 from ssle_common.files import make_empty_folder, make_folder, write_file, write_image
 from ssle_common.frames import frame_name
-from ssle_common.handeye_file import mount_yaml
 from ssle_common.names import BASE_FRAME, CAMERA_FRAME, RAW_IMAGE_TOPIC, STATIC_TF_TOPIC
 from ssle_common.rig import Rig
+from ssle_common.robot.handeye_file import mount_yaml
+from ssle_common.ros import records
 from ssle_ros.reference.sets import start_set, write_depth
 from ssle_ros.sim.ride import LOOP_S, Ride, arm_records
 from ssle_ros.sim.scope import SimulatedFrame

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ssle_common.poses import from_vector
+from ssle_common.robot.poses import from_vector
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from ssle_calib_ros.calibration.board import Board
-from ssle_common import names, records, ur5
-from ssle_common.arm import T_camera_scope, T_mount_scope
+from ssle_common import names
 from ssle_common.geometry import NOTCH_UP_RAD
-from ssle_common.poses import from_vector, link_of
+from ssle_common.robot import ur5
+from ssle_common.robot.arm import T_camera_scope, T_mount_scope
+from ssle_common.robot.poses import from_vector, link_of
+from ssle_common.ros import records
 from ssle_ros.sim.scope import SimulatedFrame, SimulatedScope
 
 LOOP_S = 10.0

@@ -10,8 +10,8 @@ import torch
 from ssle_calib_ros.calibration.board import Board
 from ssle_common import geometry
 from ssle_common.geometry import DEPTH_SIZE_PX, Ellipse, Pinhole, ScopePose
-from ssle_common.poses import from_vector
 from ssle_common.rig import Projector, Rig
+from ssle_common.robot.poses import from_vector
 from ssle_ros.sim.board import BoardScene, random_board_pose
 from ssle_ros.sim.draw import Draw
 from ssle_ros.sim.paths import Sweep

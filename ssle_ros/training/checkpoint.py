@@ -11,8 +11,8 @@ from torch import Tensor
 from ssle_common.errors import InputError
 from ssle_common.files import write_file
 from ssle_common.resources import resource
-from ssle_ros.depth.direct import DirectNetwork, ImageNetwork, TwoUNets
-from ssle_ros.depth.network import NetworkConfig, PhaseNetwork
+from ssle_ros.depth.model.direct import DirectNetwork, ImageNetwork, TwoUNets
+from ssle_ros.depth.model.network import NetworkConfig, PhaseNetwork
 
 FORMAT_VERSION = "1"
 SHIPPED, CHECKPOINT = "shipped", "depth.safetensors"

@@ -9,11 +9,10 @@ from pydantic import Field, TypeAdapter, ValidationError
 from pydantic.dataclasses import dataclass
 
 from ssle_common.errors import InputError
-from ssle_common.lens import CHECKED, Integer, Number
+from ssle_common.fields import CHECKED, Integer, Number, describe
 from ssle_common.resources import resource
-from ssle_common.rig import describe
 from ssle_common.yaml_files import read_yaml
-from ssle_ros.depth.network import NetworkConfig
+from ssle_ros.depth.model.network import NetworkConfig
 from ssle_ros.training.checkpoint import SHIPPED
 
 WARM_UP_STEPS = 50

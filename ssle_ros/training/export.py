@@ -12,7 +12,7 @@ from ssle_common.geometry import RECTIFIED_SIZE_PX
 from ssle_common.rig import load_rig
 from ssle_ros.depth.backends.onnx_runtime import MODEL_FORMAT_VERSION
 from ssle_ros.depth.carrier import Carrier
-from ssle_ros.depth.stage import DepthStage
+from ssle_ros.depth.model.stage import DepthStage
 from ssle_ros.training.checkpoint import History, Network
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ssle_common.errors import InputError
+from ssle_common.errors import InputError, Say
 from ssle_common.files import make_folder
 from ssle_ros.training.config import Schedule
 from ssle_ros.training.state import Progress, SavedState
@@ -39,7 +39,7 @@ def fit(
     state: SavedState,
     checkpoint: Checkpoint,
     trained_before: bool,
-    say: Callable[[str], None],
+    say: Say,
 ) -> None:
     """Start the run or resume it, and leave the weights that validated best."""
 

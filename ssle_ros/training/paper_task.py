@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, conv2d, normalize
 
-from ssle_ros.depth.direct import DirectNetwork, ImageNetwork, TwoUNets
+from ssle_ros.depth.model.direct import DirectNetwork, ImageNetwork, TwoUNets
 from ssle_ros.training.batches import Images, Source, masked_mean
 from ssle_ros.training.trainer import Stage, Task
 

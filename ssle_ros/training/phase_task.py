@@ -4,8 +4,8 @@ import numpy as np
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from ssle_ros.depth.features import wrap
-from ssle_ros.depth.network import COARSE_RANGE_PERIODS, PhaseNetwork
+from ssle_ros.depth.model.features import wrap
+from ssle_ros.depth.model.network import COARSE_RANGE_PERIODS, PhaseNetwork
 from ssle_ros.training.batches import Cells, Source, masked_mean
 from ssle_ros.training.trainer import Stage, Task
 

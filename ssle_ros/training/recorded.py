@@ -10,8 +10,8 @@ import torch
 from ssle_common.geometry import DEPTH_SIZE_PX, Pinhole
 from ssle_common.rig import Rig
 from ssle_ros.depth.carrier import Carrier
-from ssle_ros.depth.direct import shrunk
-from ssle_ros.depth.stage import look_up
+from ssle_ros.depth.model.direct import shrunk
+from ssle_ros.depth.model.stage import look_up
 from ssle_ros.reference.pairs import Pair
 from ssle_ros.training.batches import Cells, Images, Kind
 

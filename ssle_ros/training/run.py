@@ -1,16 +1,15 @@
 """One training run: from a config to a folder with the best checkpoint."""
 
 import hashlib
-from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
 
 import torch
 
-from ssle_common.errors import InputError
+from ssle_common.errors import InputError, Say
 from ssle_common.rig import rig_digest
-from ssle_ros.depth.direct import ImageNetwork
-from ssle_ros.depth.network import NetworkConfig, PhaseNetwork
+from ssle_ros.depth.model.direct import ImageNetwork
+from ssle_ros.depth.model.network import NetworkConfig, PhaseNetwork
 from ssle_ros.reference.pairs import PairSet, load_pairs
 from ssle_ros.training.batches import Cells, Source
 from ssle_ros.training.checkpoint import (
@@ -37,7 +36,7 @@ RANGE_MARGINS = (0.8, 1.2)
 """A regressed depth can leave the working range by this much, and so read as outside it."""
 
 
-def train(config: TrainConfig, output: Path, world: World, say: Callable[[str], None]) -> None:
+def train(config: TrainConfig, output: Path, world: World, say: Say) -> None:
     """Starts the run, or resumes the one in `output`. All data is checked first."""
     checkpoint = output / CHECKPOINT
     network, history = _first_network(config)
@@ -59,7 +58,7 @@ def train(config: TrainConfig, output: Path, world: World, say: Callable[[str], 
     fit(task, config.schedule, world, state, kept, bool(config.start_from), say)
 
 
-def _seen(sets: list[PairSet], say: Callable[[str], None]) -> set[str]:
+def _seen(sets: list[PairSet], say: Say) -> set[str]:
     """The marks of what training and validation will see. Refuses a frame in two parts."""
     seen, first_place = set[str](), dict[str, tuple[int, str]]()
     for each in sets:

@@ -15,7 +15,7 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from ssle_common.errors import InputError, WorkError
-from ssle_ros.depth.layers import Quantiser
+from ssle_ros.depth.model.layers import Quantiser
 from ssle_ros.training.config import Schedule
 from ssle_ros.training.muon import Muon
 from ssle_ros.training.state import SavedState

@@ -2,14 +2,14 @@
 
 import ctypes
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from ssle_common.errors import InputError, WorkError
+from ssle_common.errors import InputError, Say, WorkError
 from ssle_common.resources import resource
 from ssle_ros.depth.backends import check
 from ssle_ros.depth.backends.backend import (
@@ -26,7 +26,6 @@ from ssle_ros.depth.backends.onnx_runtime import OnnxRuntimeBackend, int8_backen
 from ssle_ros.depth.carrier import Carrier
 
 TIMED_FRAMES = 5
-Say = Callable[[str], None]
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import Any
 import onnx
 
 from ssle_common.environment import cache_folder
-from ssle_common.errors import InputError, WorkError
+from ssle_common.errors import InputError, Say, WorkError
 from ssle_common.files import make_folder, write_file
 from ssle_ros.depth.backends import graphs
 
@@ -58,7 +58,7 @@ def load_engine(
     graph: bytes,
     gpu: str,
     deserialise: Callable[[bytes], Any],
-    say: Callable[[str], None],
+    say: Say,
 ) -> Any:
     """From the cache. One that is missing, damaged or refused is built anew."""
     path = engine_path(trt, graph, gpu)

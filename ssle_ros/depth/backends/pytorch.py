@@ -8,7 +8,7 @@ from torch import Tensor
 from ssle_ros.depth.backends.backend import CUDA
 from ssle_ros.depth.backends.device import DeviceBackend
 from ssle_ros.depth.carrier import Carrier
-from ssle_ros.depth.stage import DepthStage
+from ssle_ros.depth.model.stage import DepthStage
 from ssle_ros.training.checkpoint import load_checkpoint
 
 

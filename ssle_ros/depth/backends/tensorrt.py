@@ -1,13 +1,12 @@
 """The ONNX graph as a TensorRT engine. torch supplies the memory, the stream and the CUDA graph."""
 
-from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from ssle_common.errors import WorkError
+from ssle_common.errors import Say, WorkError
 from ssle_common.geometry import DEPTH_SIZE_PX
 from ssle_ros.depth.backends import engines
 from ssle_ros.depth.backends.backend import TENSORRT, TENSORRT_FP32
@@ -23,7 +22,7 @@ class TensorRtBackend(DeviceBackend):
         model: Path,
         carrier: Carrier,
         half: bool,
-        say: Callable[[str], None],
+        say: Say,
         device: str = "cuda",
     ) -> None:
         self.name, trt = TENSORRT if half else TENSORRT_FP32, import_module("tensorrt")

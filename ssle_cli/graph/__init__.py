@@ -1,0 +1,1 @@
+"""Planning, starting, watching and viewing the nodes."""

@@ -1,0 +1,1 @@
+"""What the nodes share. `records` and `health` need no ROS."""

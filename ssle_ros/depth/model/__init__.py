@@ -1,0 +1,1 @@
+"""The depth stage in torch. `stage` is the module that is exported."""
