@@ -1,19 +1,22 @@
 """The camera, tracker, depth and reconstruction nodes. The other launch files include this one."""
 
+import sys
+from pathlib import Path
 from typing import Any
 
 import yaml
 from launch import Action, LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown, TimerAction
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, TimerAction
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from ssle_cli.graph.plan import Parameters, Request, plan_graph
+from ssle_cli.graph.plan import Request, plan_graph
 from ssle_cli.graph.processes import Restarts
 from ssle_cli.graph.spinnaker import spinnaker_parameters
 from ssle_common.environment import dds_environment
 from ssle_common.names import MAP_FRAME, MOUNT_LINKS, NAMESPACE
 from ssle_common.resources import resource
+from ssle_common.ros.parameters import Parameters, refuse_misspelt
 
 TEXTS = {
     "rig": "A rig file, or reference",
@@ -35,6 +38,8 @@ CAMERA = {
     "start_s": "Start a recording this far in",
     "speed": "Of a recording. Default: 1",
 }
+OWN_FILES = ("pipeline.launch.py", "sim.launch.py", "replay.launch.py")
+KNOWN = (*TEXTS, *SWITCHES, *CAMERA, "source", "input", "driver", "rviz")
 
 
 def generate_launch_description() -> LaunchDescription:
@@ -65,20 +70,21 @@ def generate_launch_description() -> LaunchDescription:
 
 def _nodes(context: LaunchContext) -> list[Node]:
     given = context.launch_configurations
+    if any(Path(word).name in OWN_FILES for word in sys.argv):  # Else the names may be a user's.
+        refuse_misspelt(given, KNOWN, "launch argument")
     request = Request(
         given["source"],
         **{name: given[name] for name in TEXTS},
         **{name: given[name] == "true" for name in SWITCHES},
         camera={name: yaml.safe_load(given[name]) for name in CAMERA if given[name]},
     )
-    plan, restarts = plan_graph(request), Restarts()
+    restarts = Restarts(plan := plan_graph(request))
 
     def start(name: str) -> Node:
         def on_exit(event: Any, context: LaunchContext) -> Action | None:
             if context.is_shutdown:
                 return None
-            if not restarts.allow(event.returncode):
-                return Shutdown()
+            restarts.note(name, event.returncode)  # Its error ends the launch, with status 1.
             # Ctrl-C reaches the nodes before it reaches us, and then cancels this.
             return TimerAction(period=0.3, actions=[start(name)])
 

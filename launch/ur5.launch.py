@@ -4,6 +4,7 @@ It also takes the arguments of `pipeline.launch.py`, and of the driver's `ur_con
 """
 
 import re
+import sys
 import tempfile
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from ssle_common.rig import load_optics
 from ssle_common.robot.handeye_file import load_mount
 from ssle_common.robot.links import Transform, held_part
 from ssle_common.robot.urdf import ur_description
+from ssle_common.ros.parameters import refuse_misspelt
 
 SIZES_M = {"shaft_length": 0.3, "shaft_radius": 0.006, "head_length": 0.1, "head_radius": 0.04}
 ARGUMENTS = {
@@ -52,6 +54,13 @@ def generate_launch_description() -> LaunchDescription:
 
 def _everything(context: LaunchContext) -> list[Action]:
     given = context.launch_configurations
+    ours = resource("launch/pipeline.launch.py")
+    control = get_package_share_path("ur_robot_driver") / "launch/ur_control.launch.py"
+    if any(
+        word.endswith(Path(__file__).name) for word in sys.argv
+    ):  # Else a user's file names them.
+        known = {*ARGUMENTS, *_declared(ours)}
+        refuse_misspelt({*given} - _declared(control), known, "launch argument")
     mock, moveit = (given[name].lower() == "true" for name in ("use_mock_hardware", "moveit"))
     if not (mock or given["robot_ip"]):
         raise InputError("give the arm's robot_ip:=, or use_mock_hardware:=true")
@@ -78,12 +87,16 @@ def _everything(context: LaunchContext) -> list[Action]:
         pipeline |= {"mount": held_part(mount), "rviz_layout": "ur5"}
         actions.append(RegisterEventHandler(OnShutdown(on_shutdown=lambda *_: folder.cleanup())))
         actions += _move_group(given["ur_type"], mount) if moveit else []
-    control = get_package_share_path("ur_robot_driver") / "launch/ur_control.launch.py"
     return [
-        _included(resource("launch/pipeline.launch.py"), pipeline),
+        _included(ours, pipeline),
         IncludeLaunchDescription(str(control), launch_arguments=driver.items()),
         *actions,
     ]
+
+
+def _declared(file: Path) -> set[str]:
+    description = LaunchDescription([IncludeLaunchDescription(str(file))])
+    return {argument.name for argument in description.get_launch_arguments()}
 
 
 def _sizes_m(given: dict[str, str]) -> dict[str, float]:

@@ -19,6 +19,8 @@ def ssle() -> None:
     _prepare()
     # Like other filters, end quietly when the reader of our output has gone.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    # A file's name may be in another encoding than the terminal's.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     from ssle_cli.app import app
     from ssle_common.errors import InputError, WorkError, exit_status
 
@@ -28,6 +30,8 @@ def ssle() -> None:
         sys.exit(exit_status(error))
     except OSError as error:
         sys.exit(exit_status(WorkError(error)))
+    except MemoryError:
+        sys.exit(exit_status(WorkError("the memory has run out")))
 
 
 def ssle_node() -> NoReturn:

@@ -1,7 +1,7 @@
 """Steps that commands share, and what the user is told during them."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -21,30 +21,39 @@ def say(line: str) -> None:
 
 def write_keeping(path: Path, content: bytes) -> None:
     """Write a file that the user named. Another file of that name is never lost."""
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder; give a file's name")
     make_folder(path.parent)
-    if path.is_file() and (earlier := path.read_bytes()) != content:
-        write_file(kept := unused_path(path), earlier)
-        say(f"{path}: the earlier file is kept as {kept.name}")
-    write_file(path, content)
+    if path.is_file() and path.read_bytes() != content:
+        keep(path)
+    write_file(path, content, durable=True)
 
 
-def with_progress(source: FrameSource) -> Iterable[Frame]:
-    return tqdm(source.frames(), total=source.count, unit="frame", delay=1, disable=None)
+def keep(path: Path) -> None:
+    """Copy a file that is about to be replaced."""
+    write_file(kept := unused_path(path), path.read_bytes(), durable=True)
+    say(f"{path}: the earlier file is kept as {kept.name}")
+
+
+def with_progress(source: FrameSource) -> Iterator[Frame]:
+    seen = 0
+    for frame in tqdm(source.frames(), total=source.count, unit="frame", delay=1, disable=None):
+        seen += 1
+        yield frame
+    if source.count and seen < source.count:
+        say(f"{source.path}: ends after {seen} of {source.count} frames; was it cut off?")
 
 
 def readable_frames(source: FrameSource) -> Iterator[tuple[Frame, np.ndarray]]:
     """Report each unreadable frame and go on; after the last frame, exit with its status."""
-    status = seen = 0
+    status = 0
     ahead = 0 if source.is_live else DECODED_AHEAD
     for frame, loading in overlapped(lambda each: each.load(), with_progress(source), ahead):
-        seen += 1
         try:
             image = loading.result()
         except InputError as error:
             status = exit_status(error)
         else:
             yield frame, image
-    if source.count and seen < source.count:
-        say(f"{source.path}: ends after {seen} of {source.count} frames")
     if status:
         sys.exit(status)

@@ -33,6 +33,8 @@ _ENCODINGS |= {
         ("yuyv", "yuv422_yuy2"), (8, 2, cv2.COLOR_YUV2GRAY_YUY2, cv2.COLOR_YUV2RGB_YUY2)
     ),
 }
+_LIMIT = f"the limit of {MAX_FRAME_PIXELS // 10**6} megapixels"
+SENSOR_BITS = (8, 10, 12, 14, 16)
 
 
 def decode_file(content: bytes | np.ndarray, color: bool = False) -> np.ndarray:
@@ -44,7 +46,9 @@ def decode_file(content: bytes | np.ndarray, color: bool = False) -> np.ndarray:
     except cv2.error:
         image = None
     if image is None:
-        raise InputError("not a readable image: it is damaged, too large, or of an unknown format")
+        raise InputError(
+            f"not a readable image: it is damaged, of an unknown format, or over {_LIMIT}"
+        )
     return to_8_bits(decode_bgr(image, color) if color else image)
 
 
@@ -66,6 +70,7 @@ def decode_message(message: Any, color: bool = False) -> np.ndarray:
             f"{len(message.data)} bytes at a step of {step} are no "
             f"{width}x{height} {message.encoding} image"
         )
+    check_size(height, width)
     rows = np.frombuffer(message.data, np.uint8, height * step).reshape(height, step)
     image: np.ndarray = np.ascontiguousarray(rows[:, :row_bytes])
     if bits == 16:
@@ -96,14 +101,23 @@ def _converted(image: np.ndarray, conversion: int | None) -> np.ndarray:
         raise InputError("the image's size does not suit its encoding") from error
 
 
+def check_size(height: float, width: float, where: str = "") -> None:
+    if height * width > MAX_FRAME_PIXELS:
+        raise InputError(f"{where}the image is over {_LIMIT}")
+
+
 def to_8_bits(image: np.ndarray) -> np.ndarray:
-    """Keep the top 8 of the bits in use, so that 10 and 12 bits stored in 16 are not left dark."""
-    if image.shape[0] * image.shape[1] > MAX_FRAME_PIXELS:
-        raise InputError(f"the image is over the limit of {MAX_FRAME_PIXELS // 10**6} megapixels")
+    """Nothing says how many of 16 bits are in use, and 10 or 12 must not be left dark."""
+    check_size(*image.shape[:2])
     if image.dtype == np.uint8:
         return image
     if image.dtype != np.uint16:
         raise InputError(f"the image holds {image.dtype}; only 8 and 16 bit images are supported")
+    sample = image[::4, ::4]
+    # However dark, it fills all 16 if its bits are at the top, or are 8 that were repeated.
+    if not ((sample & 0xF).any() and (sample % 257).any()):
+        return cv2.convertScaleAbs(image, alpha=1 / 257)
     # The percentile keeps a hot pixel from darkening the whole frame.
-    bits = max(8, int(np.percentile(image[::4, ::4], 99.9)).bit_length())
+    brightest = np.percentile(sample, 99.9)
+    bits = next(bits for bits in SENSOR_BITS if brightest < 2**bits)
     return cv2.convertScaleAbs(image, alpha=255 / (2**bits - 1))

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import signal
+import warnings
 from pathlib import Path
 
 from ssle_common.resources import resource
@@ -50,10 +51,13 @@ def prepare_process() -> None:
         # We report an unreadable file ourselves, in one line.
         "OPENCV_LOG_LEVEL": "SILENT",
         "OPENCV_FFMPEG_LOGLEVEL": "-8",
+        # FFmpeg would patch a frame that was cut off with parts of the one before it.
+        "OPENCV_FFMPEG_CAPTURE_OPTIONS": "fflags;+discardcorrupt",
         "OPENCV_IO_MAX_IMAGE_PIXELS": str(MAX_FRAME_PIXELS),
     }
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
+    warnings.filterwarnings("ignore", module="PIL")
     # By default glibc returns each frame's buffers to the kernel, and faulting them in again takes
     # 3 ms a frame.
     _LIBC.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)

@@ -1,4 +1,4 @@
-"""Result files. Each appears whole or not at all."""
+"""Files: read within a limit, and written whole or not at all."""
 
 import itertools
 import os
@@ -9,6 +9,20 @@ import cv2
 import numpy as np
 
 from ssle_common.errors import InputError, WorkError
+
+
+def read_file(path: Path, limit_bytes: int, kind: str) -> bytes:
+    """`kind` is such as "a YAML file". Raises `InputError`."""
+    try:
+        with path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size  # 0 for a pipe.
+            content = b"" if size > limit_bytes else file.read(size or limit_bytes + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    if max(size, len(content)) > limit_bytes:
+        limit = f"{limit_bytes >> 20} MiB" if limit_bytes >> 20 else f"{limit_bytes >> 10} KiB"
+        raise InputError(f"{path}: over the limit of {limit} for {kind}")
+    return content
 
 
 def make_folder(path: Path) -> None:
@@ -30,10 +44,15 @@ def unused_path(path: Path) -> Path:
     return next(candidate for candidate in numbered if not candidate.exists())
 
 
-def write_file(path: Path, content: bytes) -> None:
+def write_file(path: Path, content: bytes, durable: bool = False) -> None:
+    """`durable` waits for the disk, so that not even a power cut leaves it empty."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
-        partial.write_bytes(content)
+        with partial.open("wb") as file:
+            file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(file)
         partial.replace(path)
     except OSError as error:
         with suppress(OSError):

@@ -13,7 +13,7 @@ from pydantic.dataclasses import dataclass
 from ssle_common.errors import InputError
 from ssle_common.fields import CHECKED, Number, describe
 from ssle_common.files import write_file
-from ssle_common.lens import Head, Lens, Xi
+from ssle_common.lens import Degrees, Head, Lens, Xi
 from ssle_common.resources import resource
 from ssle_common.yaml_files import read_yaml
 
@@ -23,7 +23,7 @@ class Projector:
     """The stripe projector, placed in the 3-D lens frame."""
 
     position_m: tuple[Number, Number, Number]
-    rotation_vector_deg: tuple[Number, Number, Number]
+    rotation_vector_deg: tuple[Degrees, Degrees, Degrees]
     """Projector to lens, as axis times angle."""
     division_xi: Xi
     lit_radius: Annotated[Number, Field(gt=0.0, le=2.0)]
@@ -91,6 +91,7 @@ def parse_optics(content: Any, source: Path) -> Optics:
         )
     if not isinstance(content, dict) or "format_version" not in content:
         raise InputError(f"{source}: not a rig file: it has no format_version")
+    content = {key: value for key, value in content.items() if value is not None}
     kind = Rig if content.keys() & {"projector", "mask", "working_range_m"} else Optics
     try:
         return TypeAdapter(kind).validate_python(content)
@@ -116,4 +117,4 @@ def rig_digest(optics: Optics) -> str:
 
 
 def save_rig(optics: Optics, path: Path) -> None:
-    write_file(path, rig_yaml(optics))
+    write_file(path, rig_yaml(optics), durable=True)

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from ssle_common.errors import InputError
+from ssle_common.files import read_file
 
 MAX_YAML_BYTES, MAX_YAML_DEPTH, MAX_YAML_VALUES = 64 * 1024, 32, 100_000
 _NUMBERS = {
@@ -61,15 +62,9 @@ def _children(node: yaml.Node) -> Iterable[yaml.Node]:
     return node.value if isinstance(node, yaml.SequenceNode) else ()
 
 
-def read_yaml(path: Path) -> Any:
+def read_yaml(path: Path, limit_bytes: int = MAX_YAML_BYTES) -> Any:
     """Raises `InputError`."""
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_YAML_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    if len(content) > MAX_YAML_BYTES:
-        raise InputError(f"{path}: over the limit of {MAX_YAML_BYTES // 1024} KiB for a YAML file")
+    content = read_file(path, limit_bytes, "a YAML file")
     try:
         return yaml.load(content, _Loader)
     except yaml.MarkedYAMLError as error:

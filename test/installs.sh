@@ -24,11 +24,11 @@ has_points() { grep -aq '^element vertex [1-9]' "$1"; }
 
 # A failure is counted, and does not hide the checks after it.
 check() {
-  if "$@" >log 2>&1; then
+  if "$@" >check.log 2>&1; then
     echo "ok    $way$extras: $*"
   else
     echo "FAIL  $way$extras: $*"
-    cat log
+    cat check.log
     failures=$((failures + 1))
   fi
 }

@@ -60,9 +60,9 @@ class Client:
     def next_stamp_ns(self):
         return (self._second + 1) * 10**9 + 123
 
-    def rewind(self):
+    def rewind(self, seconds=500):
         """As a bag that loops."""
-        self._second -= 500
+        self._second -= seconds
 
     def send(self, image, **fields):
         """Publish under a new stamp, and return it."""

@@ -73,12 +73,17 @@ def test_an_empty_frame_is_a_result_and_an_unreadable_one_stops_no_other(image_s
         ("calibrate {set} --board 11x8 --square-mm 5 --angle-topic /a", "not a rosbag"),
         ("calibrate --board 11x8 --square-mm 5", "either INPUT"),
         ("calibrate --board 11x8 --square-mm 90 --print {tmp}/out.pdf", "larger than"),
+        ("calibrate {set} --board 11x8 --square-mm 5 --view-angle-deg 0.524", "radians"),
+        ("lens batch {tmp}/rig.yaml {tmp}/empty/../rig.yaml", "two"),
+        ("mask design --baseline-mm 4.5 --range-mm 55 150 --focal-mm 5 -o {tmp}/d.svg", "folder"),
         ("lens list --folder {tmp}/empty", "holds no lenses"),
     ],
 )
 def test_bad_input_gets_one_line_and_status_2(image_set, tmp_path, command, cause):
     (tmp_path / "empty").mkdir()
     (tmp_path / "twins").mkdir()
+    (tmp_path / "d.svg").mkdir()
+    shutil.copy(image_set / "rig.yaml", tmp_path)
     for name in ("zero.png", "twins/a.png", "twins/a.jpg"):
         (tmp_path / name).touch()
     (tmp_path / "notes.txt").write_text("A line of plain text.\n" * 500)
@@ -134,3 +139,18 @@ print(json.dumps([str(resource("models/depth.onnx")), *({{"torch", "rclpy"}} & s
     (model,) = json.loads(output)
     assert model.startswith(str(prefix))
     assert len(read_ply(tmp_path / "out/000000.ply")) > 25_000
+
+
+def test_depth_replaces_its_own_results_but_no_recorded_cloud(image_set, tmp_path):
+    command = ("depth", image_set / "images/000000.png", "--rig", "reference", "-o", tmp_path)
+    (cloud := tmp_path / "000000.ply").write_text("a Zivid's")
+    assert "no earlier result" in ssle(*command, status=2).stderr
+    cloud.rename(other := tmp_path / "other.ply")
+    ssle(*command)
+    assert "1 other clouds" in ssle(*command).stderr and other.read_text() == "a Zivid's"
+
+
+def test_a_name_in_another_encoding_is_printed(image_set, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "utf-8:strict")
+    shutil.copy(image_set / "images/000000.png", tmp_path / "caf\udce9.png")
+    assert "notch at" in ssle("track", tmp_path).stdout

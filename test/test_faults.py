@@ -1,10 +1,12 @@
 """What a lab does to the running graph. `SSLE_TEST_KILLS` repeats the kills; `-s` shows times."""
 
+import fcntl
 import os
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import cv2
@@ -17,6 +19,8 @@ from sensor_msgs.msg import PointCloud2
 from ssle_common.frames import stamp_of
 from ssle_common.resources import resource
 from ssle_common.ros.health import Health, Level
+from ssle_common.ros.messages import colored_points_from_message
+from ssle_common.ros.process import free_dead_segments
 
 KILLS = int(os.environ.get("SSLE_TEST_KILLS", 1))
 STALLED_READER = """
@@ -53,6 +57,13 @@ def node_of(run, name):
     return node
 
 
+def large_segments(node):
+    """Fast DDS holds a lock beside the shared memory that it writes to."""
+    files = (os.path.realpath(link) for link in Path(f"/proc/{node.pid}/fd").iterdir())
+    segments = (Path(file.removesuffix("_el")) for file in files if file.endswith("_el"))
+    return [segment for segment in segments if segment.stat().st_size > 2**24]
+
+
 def await_clouds(ros, count, since_ns):
     ros.until(lambda: sum(stamp_of(cloud) > since_ns for cloud in ros.received["points"]) >= count)
 
@@ -65,10 +76,12 @@ class TestAPlayingGraph:
         run, ros = playing
         for _ in range(KILLS):
             ros.received["points"].clear()
-            node_of(run, name).kill()
+            (segment,) = large_segments(node := node_of(run, name))
+            node.kill()
             await_clouds(ros, 1, killed_ns := time.time_ns())
             print(f"{name}: clouds after {(time.time_ns() - killed_ns) / 1e9:.2f} s")
             await_clouds(ros, 26, killed_ns)
+            assert not segment.exists()
             assert (np.diff([stamp_of(cloud) for cloud in ros.received["points"]]) > 0).all()
             for cloud in ros.received["points"]:
                 assert np.nanmean(abs(depth_of(cloud) - turning[0].rectified_depth_m)) < 0.0006
@@ -102,6 +115,46 @@ class TestAPlayingGraph:
                 print(f"100 clouds in {(time.time_ns() - stopped_ns) / 1e9:.2f} s")
             finally:
                 reader.kill()
+
+
+def test_the_fused_cloud_returns_after_its_node_is_killed(predictor, small, turning, tmp_path):
+    cv2.imwrite(str(image := tmp_path / "a.bmp"), small)
+    options = ("--source", image, "--rig", "reference", "--reconstruct")
+    true_m = np.nanpercentile(turning[0].rectified_depth_m, (0, 100))
+    with Run("run", *options) as run, client() as ros:
+        ros.listen("endovggt/points", PointCloud2)
+        clouds = ros.received["endovggt/points"]
+        ros.until(lambda: clouds)
+        for _ in range(KILLS):
+            node_of(run, "endovggt").kill()
+            killed_ns = time.time_ns()
+            ros.until(lambda since_ns=killed_ns: stamp_of(clouds[-1]) > since_ns)
+            print(f"endovggt: a cloud after {(time.time_ns() - killed_ns) / 1e9:.2f} s")
+            depth_m = colored_points_from_message(clouds[-1])[0][:, 2]
+            assert len(depth_m) > 10_000
+            assert true_m[0] - 0.002 < depth_m.min() < depth_m.max() < true_m[1] + 0.002
+
+
+def test_a_killed_nodes_shared_memory_is_freed_and_a_live_ones_is_not(tmp_path):
+    for name, size in (("dead", 67 * 2**20), ("live", 67 * 2**20), ("foreign", 2**19)):
+        (tmp_path / f"fastdds_{name}_el").touch()
+        with (tmp_path / f"fastdds_{name}").open("wb") as segment:
+            segment.truncate(size)
+    with (tmp_path / "fastdds_live_el").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        free_dead_segments(tmp_path)
+    assert {path.name.split("_")[1] for path in tmp_path.iterdir()} == {"live", "foreign"}
+
+
+def test_time_that_goes_back_and_a_new_size_give_each_frame_its_own_depth(turning, small):
+    with Run("run", "--source", "topic", "--rig", "reference"), client() as ros:
+        ros.advertise()
+        ros.listen("points", PointCloud2)
+        for image, frame in ((turning[3].image, turning[3]), (small, turning[0])) * 2:
+            (cloud,) = ros.exchange(image, "points")
+            assert np.nanmean(abs(depth_of(cloud) - frame.rectified_depth_m)) < 0.0006
+            ros.received["points"].clear()
+            ros.rewind(200)
 
 
 def test_a_stall_is_noticed_once_and_a_slow_stream_is_none(monkeypatch):
@@ -157,12 +210,20 @@ def test_a_corrupt_file_stops_the_graph_with_its_name(tmp_path, spoilt):
     assert str(files[spoilt]) in result.stderr
 
 
-@pytest.mark.parametrize("options", [[], ["--bag", "mcap"], ["--bag", "sqlite3"]])
-def test_a_full_disk_is_named_and_leaves_no_half_file(small, tmp_path, options):
+@pytest.mark.parametrize(
+    "words",
+    [
+        "depth {bag} --rig reference -o {out}",
+        "depth {bag} --rig reference -o {out} --bag mcap",
+        "depth {bag} --rig reference -o {out} --bag sqlite3",
+        "simulate -o {out} --size 720x540",
+    ],
+)
+def test_a_full_disk_is_named_and_leaves_no_half_file(small, tmp_path, words):
     write_images(tmp_path / "bag", [(n * 10**8, small) for n in range(1, 9)])
     (disk := tmp_path / "disk").mkdir()
-    script = 'mount -t tmpfs -o size=3m tmpfs "$0" || exit 99; "$@"; s=$?; ls -A "$0/out"; exit $s'
-    command = [*SSLE, "depth", tmp_path / "bag", "--rig", "reference", "-o", disk / "out", *options]
+    script = 'mount -t tmpfs -o size=1m tmpfs "$0" || exit 99; "$@"; s=$?; find "$0"; exit $s'
+    command = [*SSLE, *(w.format(bag=tmp_path / "bag", out=disk / "out") for w in words.split())]
     result = subprocess.run(
         ["unshare", "-rm", "sh", "-c", script, disk, *command], capture_output=True, text=True
     )

@@ -172,3 +172,18 @@ def test_a_node_that_is_killed_starts_again(bag):
         psutil.wait_procs([depth], 10)
         ros.received["points"].clear()
         ros.until(lambda: len(ros.received["points"]) > 60)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("sim.launch.py reconstuct:=true", "is reconstruct meant?"),
+        ("sim.launch.py backend:=gpu", "depth node stopped with status 2"),
+        ("ur5.launch.py use_mock_hardware:=true hand_eye:=a.calib", "is handeye meant?"),
+    ],
+)
+def test_a_slip_or_a_nodes_error_fails_the_launch(words, cause):
+    need("ur_robot_driver" if "ur5" in words else "ssle_ros")
+    command = ["ros2", "launch", "ssle_ros", *words.split()]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 1 and cause in result.stdout + result.stderr

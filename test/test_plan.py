@@ -29,6 +29,8 @@ def test_a_parameter_file_goes_on_top_of_the_defaults(tmp_path, node):
         ("depth: {threads: 2}", "ros__parameters"),
         ("dept: {ros__parameters: {threads: 2}}", "dept is none of the nodes"),
         ("depth: {ros__parameters: {threads: two}}", "threads must be of type int"),
+        ("depth: {ros__parameters: {}, threads: 2}", "indent threads"),
+        ("depth: {ros__parameters: {}}\n/ssle/depth: {ros__parameters: {}}", "two sections"),
         ("camera: {ros__parameters: {loop: 1}}", "loop must be of type bool"),
     ],
 )

@@ -104,9 +104,11 @@ def test_one_straight_instrument_is_not_stripes():
 
 
 def test_stripes_give_a_metric_cloud_its_path_and_a_picture(predictor, stripe_sweep, tmp_path):
+    (tmp_path / "a b.ply").write_text("a scan")
     said = ssle(
         "reconstruct", stripe_sweep, "--rig", "reference", "-o", tmp_path / "a b.ply"
     ).stderr
+    assert (tmp_path / "a b.ply.1").read_text() == "a scan"
     accuracy_mm, within_1mm, _ = cloud_score(read_ply(tmp_path / "a b.ply"), stripe_sweep)
     assert accuracy_mm < 0.35 and within_1mm > 0.9 and "6 keyframes" in said
     ply = PlyData.read(tmp_path / "a b.ply")

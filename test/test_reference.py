@@ -92,6 +92,11 @@ def test_a_noisy_cloud_still_covers_the_field(rig):
     assert np.isfinite(error_m).mean() > 0.95 and abs(np.nanmean(error_m)) < 2e-5
 
 
+def test_a_cloud_of_one_spot_gives_no_depth(rig):
+    cloud = Cloud.of(np.tile(np.float32([0, 0, 0.1]), (5000, 1)), np.zeros((5000, 3), np.uint8))
+    assert np.isnan(reproject(cloud, np.eye(4), rig.lens, POSE, SHAPE)).all()
+
+
 @pytest.fixture(scope="module")
 def export():
     """As the Zivid saves one: millimetres, with NaN where it saw nothing."""

@@ -57,6 +57,7 @@ def test_a_saved_rig_loads_equal(tmp_path_factory, seed):
         ("focal_length_radii: 1.5", "focal_length_radii: 0.5", "rim has no ray"),
         ("  period: 0.054", "  period: 0.054\n  period: 0.06", "period is set again"),
         ("  period", "\tperiod", "not valid YAML on line 17"),
+        ("rotation_vector_deg: [", "rotation_vector_deg: [1e300, 0, 0]  # ", "less than or equal"),
         ("mask:", "#" * 70_000, "limit"),
         ("  view_angle_deg: 0.0", "  fisheye: [0, 0, 0, 0]", "exactly one of"),
         ("division_xi: -0.25", "brown: [-0.3, 0.1]", "brown must be .k1, k2, p1, p2, k3"),

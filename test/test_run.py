@@ -4,7 +4,10 @@ import array
 import os
 import re
 import signal
+import subprocess
+import sys
 import time
+from dataclasses import replace
 from functools import partial
 
 import cv2
@@ -15,9 +18,12 @@ from rclpy.qos import ReliabilityPolicy
 from ros_client import Run, client, values_of
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, JointState, PointCloud2, Range
 
+from ssle_cli.graph.plan import Request, plan_graph
 from ssle_cli.graph.processes import MAX_RESTARTS, Restarts
 from ssle_common.environment import DDS_PROFILE_VARIABLES, dds_environment
+from ssle_common.errors import WorkError
 from ssle_common.frames import stamp_of
+from ssle_common.rig import save_rig
 
 
 def nodes_of(run, count):
@@ -119,9 +125,31 @@ def test_the_nodes_end_when_the_command_is_killed():
 
 
 def test_a_node_is_restarted_after_a_signal_but_not_after_an_error_or_without_end():
-    assert not Restarts().allow(1)
-    restarts = Restarts()
-    assert [restarts.allow(-9) for _ in range(MAX_RESTARTS + 1)] == [True] * MAX_RESTARTS + [False]
+    restarts = Restarts(plan_graph(Request("topic")))
+    with pytest.raises(WorkError, match="depth node stopped with status 1"):
+        restarts.note("depth", 1)
+    for _ in range(MAX_RESTARTS):
+        restarts.note("depth", -9)
+    with pytest.raises(WorkError, match="stopped by SIGKILL"):
+        restarts.note("depth", -9)
+
+
+def test_no_node_is_restarted_with_another_rig_than_the_others_hold(rig, tmp_path):
+    save_rig(rig, path := tmp_path / "rig.yaml")
+    (restarts := Restarts(plan_graph(Request("topic", str(path))))).note("depth", -9)
+    save_rig(replace(rig, lens=replace(rig.lens, view_angle_deg=30)), path)
+    with pytest.raises(WorkError, match=r"rig\.yaml has changed"):
+        restarts.note("tracker", -9)
+
+
+def test_a_node_started_by_hand_refuses_a_misspelt_parameter_and_names_a_foreign_one():
+    node = [sys.executable, "-m", "ssle_cli.main", "tracker", "--ros-args", "-p"]
+    result = subprocess.run([*node, "rigg:=a.yaml"], capture_output=True, text=True, timeout=60)
+    assert result.returncode == 2 and "no parameter rigg; is rig meant?" in result.stderr
+    with subprocess.Popen([*node, "wheelbase:=2"], stderr=subprocess.PIPE, text=True) as process:
+        warning = next(line for line in process.stderr if "WARN" in line)
+        process.terminate()
+    assert "unused: wheelbase" in warning
 
 
 def test_a_bad_parameter_value_is_named(tmp_path):

@@ -1,13 +1,16 @@
+import itertools
 import json
+import os
 from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
 import yaml
-from helpers import write_images
+from helpers import ssle, write_images
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, Writer
 from rosbags.typesys import Stores, get_typestore
 
@@ -85,6 +88,27 @@ def test_a_hot_pixel_does_not_darken_a_12_bit_frame():
     assert decode_message(message(pixels, "mono16")).min() == 255
 
 
+@pytest.mark.parametrize("suffix", [".PNG", ".tiff", ".bmp", ".pgm"])
+@pytest.mark.parametrize("brightest", [255, 110])
+def test_an_image_file_of_any_depth_and_layout_gives_the_same_grey(tmp_path, suffix, brightest):
+    grey = np.random.default_rng(0).integers(0, brightest + 1, (40, 40), np.uint8)
+    twelve = (grey / 255 * 4095).round().astype(np.uint16)
+    deep = [] if suffix == ".bmp" else [twelve, twelve << 4, grey * np.uint16(257)]
+    for pixels, channels in itertools.product(
+        (grey, *deep), [1] if suffix == ".pgm" else [1, 3, 4]
+    ):
+        layers = [pixels] * min(channels, 3) + [np.full_like(pixels, np.iinfo(pixels.dtype).max)]
+        (path := tmp_path / f"a{suffix}").write_bytes(
+            cv2.imencode(suffix, np.dstack(layers[:channels]))[1]
+        )
+        # OpenCV rounds a 32-bit BMP down.
+        assert cv2.absdiff(loaded(path)[0], grey).max() <= (suffix == ".bmp" and channels == 4)
+
+
+def test_a_dark_frame_of_our_own_camera_stays_dark():
+    assert decode_message(message((GREY // 8).astype("<u2") << 8, "mono16")).max() == 31
+
+
 def test_a_folder_is_read_in_natural_order_past_stray_files(tmp_path):
     for name in ("Frame10.PNG", "frame2.tiff", "frame1 é.bmp"):
         (tmp_path / name).write_bytes(cv2.imencode(name[name.index(".") :], GREY)[1].tobytes())
@@ -128,21 +152,62 @@ def test_an_unclear_topic_lists_the_choices(tmp_path):
         open_source(tmp_path / "bag")
 
 
-@given(st.floats(0, 0.9999))
-def test_an_mcap_that_was_cut_anywhere_gives_its_whole_frames_and_says_so(
-    bag, tmp_path_factory, share
-):
-    (whole,), frames = bag.glob("*.mcap"), loaded(bag)
+@pytest.fixture(scope="module", params=["mcap", "sqlite3"])
+def noise_bag(request, tmp_path_factory):
+    """Its one file, and its frames."""
+    frames = np.random.default_rng(0).integers(1, 256, (12, 600, 900), np.uint8)
+    write_images(folder := tmp_path_factory.mktemp("cut"), enumerate(frames, 1), request.param)
+    return next(file for file in folder.iterdir() if file.suffix != ".yaml"), frames
+
+
+@given(share=st.floats(0, 0.9999))
+def test_a_bag_that_was_cut_anywhere_gives_its_whole_frames_and_says_so(noise_bag, share):
+    whole, frames = noise_bag
     content = whole.read_bytes()
     kept = content[: int(share * len(content))]
-    (cut := tmp_path_factory.getbasetemp() / "cut.mcap").write_bytes(kept)
-    if (count := len(kept) // (len(content) // len(frames))) == 0:
-        with pytest.raises(InputError, match="cut off before its first image"):
-            open_source(cut)
+    (cut := whole.parents[1] / f"cut{whole.suffix}").write_bytes(kept)
+    found = []
+    try:
+        found = loaded(cut)
+        assert "was cut off" in open_source(cut).notice
+    except InputError as error:
+        assert "cut off before its first image" in str(error)
+    assert len(found) >= len(kept) * len(frames) // len(content) - 2  # A chunk of mcap.
+    assert np.array_equal(np.reshape(found, (-1, 600, 900)), frames[: len(found)])
+
+
+def test_the_start_of_a_long_sqlite_bag_needs_none_of_its_later_pages(tmp_path):
+    write_images(tmp_path / "bag", [(n, GREY) for n in range(1, 20_000)], "sqlite3")
+    (file,) = (tmp_path / "bag").glob("*.db3")
+    os.truncate(file, file.stat().st_size // 20)
+    stamps = [frame.stamp_ns for frame in open_source(tmp_path / "bag").frames()]
+    assert len(stamps) > 900 and stamps == [*range(1, len(stamps) + 1)]
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.avi", "MJPG"), ("a.mkv", "mp4v"), ("a.mp4", "mp4v")]
+)
+def test_a_video_that_was_cut_gives_its_whole_frames_and_says_so(tmp_path, name, codec):
+    writer = cv2.VideoWriter(
+        str(whole := tmp_path / name), cv2.VideoWriter.fourcc(*codec), 12, (160, 120)
+    )
+    for image in np.random.default_rng(0).integers(0, 256, (20, 120, 160, 3), np.uint8):
+        writer.write(image)
+    writer.release()
+    frames, content = loaded(whole), whole.read_bytes()
+    (cut := whole.with_stem("cut")).write_bytes(content[: len(content) * 53 // 100])
+    if name == "a.mp4":
+        assert "cut off has lost its index" in ssle("track", cut, status=2).stderr
         return
     found = loaded(cut)
-    assert count <= len(found) <= count + 1 and "was cut off" in open_source(cut).notice
+    assert len(found) >= 5 and f"ends after {len(found)} of 20" in ssle("track", cut).stderr
     np.testing.assert_array_equal(found, frames[: len(found)])
+
+
+def test_a_bag_of_results_is_not_taken_for_a_recording(tmp_path):
+    write_compressed_images(tmp_path / "bag", ["/ssle/depth/preview", "/ssle/rectified/image_rect"])
+    with pytest.raises(InputError, match="no raw images"):
+        open_source(tmp_path / "bag")
 
 
 def test_a_damaged_bag_is_named(tmp_path):
@@ -196,3 +261,32 @@ def test_yuv_gives_its_brightness(encoding, luma):
     pixels = np.full((16, 16, 2), 128, np.uint8)
     pixels[..., luma] = GREY
     np.testing.assert_array_equal(decode_message(message(pixels, encoding)), GREY)
+
+
+def test_a_tiff_that_opencv_would_read_in_part_or_turned_is_named(tmp_path):
+    page = Image.fromarray(GREY)
+    page.save(tmp_path / "stack.tif", save_all=True, append_images=[page])
+    page.save(tmp_path / "turned.tif", tiffinfo={274: 3})
+    page.save(tmp_path / "thumbnail.tif", save_all=True, append_images=[page.resize((4, 4))])
+    for name, cause in (("stack", "stack of pages"), ("turned", "orientation tag")):
+        with pytest.raises(InputError, match=cause):
+            loaded(tmp_path / f"{name}.tif")
+    np.testing.assert_array_equal(loaded(tmp_path / "thumbnail.tif"), [GREY])
+
+
+def test_a_report_or_an_empty_bag_file_hides_no_frames(tmp_path):
+    for name in ("images/a.png", "depth/a.png", "rig_report.png"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        cv2.imwrite(str(tmp_path / name), GREY)
+    (tmp_path / "images/old.db3").touch()
+    assert [frame.name for frame in open_source(tmp_path).frames()] == ["a.png"]
+
+
+def test_a_bags_metadata_tells_of_a_missing_file_and_of_a_copy(tmp_path):
+    write_images(bag := tmp_path / "bag", [(1, GREY)])
+    (bag / "bag (copy).mcap").write_bytes((bag / "bag.mcap").read_bytes())
+    metadata = yaml.safe_load((bag / "metadata.yaml").read_text())
+    metadata["rosbag2_bagfile_information"]["relative_file_paths"].append("bag_1.mcap")
+    (bag / "metadata.yaml").write_text(yaml.safe_dump(metadata))
+    notice = open_source(bag).notice
+    assert len(loaded(bag)) == 1 and "bag_1.mcap is missing; bag (copy).mcap is no part" in notice

@@ -100,6 +100,8 @@ def test_a_pose_file_reads_the_same_however_it_was_saved(tmp_path, text):
         (CLEAN + "1.7 0 0 0 0 0 1\n", "line 3"),
         (CLEAN.replace("0.01", "nan"), "line 1"),
         (CLEAN.replace("1.5", "n/a"), "line 1"),
+        (CLEAN.replace("1.5", "#DIV/0!"), "line 1 .* '#DIV/0!'"),
+        (CLEAN.replace("1.5", "1e300"), "no time in seconds"),
         (CLEAN.replace("0.8", "8"), "unit quaternion"),
         (CLEAN.replace("0.01", "10").replace(" 0.02", " 20"), "millimetres"),
     ],

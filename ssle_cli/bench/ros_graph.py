@@ -27,13 +27,13 @@ def time_graph(job: Job) -> list[Row]:
 
 def _time_case(job: Job, rate_hz: int, one_process: bool) -> Row:
     from ssle_common.ros.messages import ros_type
-    from ssle_common.ros.node import QUEUE
+    from ssle_common.ros.node import QUEUE, SsleNode
     from ssle_common.ros.process import command_node
 
     plan, images = plan_graph(Request("topic", job.rig, backend=job.backend)), job.images()
     plan.nodes["depth"]["threads"] = job.threads
     arrivals: list[tuple[int, float]] = []
-    with Graph(plan, one_process) as graph, command_node("bench") as (node, executor):
+    with Graph(plan, one_process) as graph, command_node(partial(SsleNode, "bench")) as node:
 
         def on_cloud(content: bytes) -> None:
             stamp_ns = stamp_of(records.TYPES.deserialize_cdr(content, kind))
@@ -46,8 +46,8 @@ def _time_case(job: Job, rate_hz: int, one_process: bool) -> Row:
                 node.send({names.RAW_IMAGE_TOPIC: partial(records.image, next(images), header)})
                 node.health.record(0.0)
                 while (left_s := start_s + index / rate_hz - time.monotonic()) > 0:
-                    executor.spin_once(timeout_sec=left_s)
-                executor.spin_once(timeout_sec=0)
+                    node.executor.spin_once(timeout_sec=left_s)
+                node.executor.spin_once(timeout_sec=0)
             if not graph.running():
                 raise WorkError("the benchmark was interrupted")
 

@@ -53,8 +53,8 @@ def _rows(job: Job, parts: set[str], simulate: list[str], folder: Path) -> Itera
         yield from _in_process(time_stages, job)
     if "commands" in parts:
         yield from commands.time_commands(job, simulate, folder)
-    optional = [time_graph] * ("graph" in parts) + peers.subjects(folder) * ("peers" in parts)
-    for subject in optional:
+    optional = [time_graph] if "graph" in parts else []
+    for subject in [*optional, *(peers.subjects(folder) if "peers" in parts else ())]:
         try:
             yield from _in_process(subject, job)
         except (ModuleNotFoundError, WorkError) as error:

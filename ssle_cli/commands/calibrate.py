@@ -65,6 +65,8 @@ def calibrate(
         return write_keeping(page, board_page(given, page))
     if page or not input_path:
         raise InputError("give either INPUT to calibrate from, or --print FILE for a board")
+    if 0 < abs(view_angle_deg) < 2:
+        raise InputError("--view-angle-deg is in degrees, such as 30, and not in radians")
     if fixed and angle_topic:
         raise InputError("--fixed says that the scope does not turn, so it takes no --angle-topic")
     from ssle_cli.work.calibrate import Job, run_calibration

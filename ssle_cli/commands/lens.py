@@ -96,7 +96,7 @@ def batch(
         for path, optics in (_known(file) if file.is_dir() else {file: load_optics(file)}).items():
             # An earlier mean in the same folder is no member of the batch.
             if not (output and file.is_dir() and path.resolve() == output.resolve()):
-                members[path] = optics.lens
+                members[path.resolve()] = optics.lens
                 if optics.lens.rotation_center_radii is None:
                     say(f"{path}: has no rotation centre, so the mean has none")
     mean = batch_mean(members)

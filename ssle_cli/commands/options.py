@@ -122,8 +122,6 @@ def metres(range_mm: tuple[float, float] | None) -> tuple[float, float] | None:
 
 def need(extra: str, *modules: str) -> None:
     for module in modules:
-        if module == "tf2_msgs" and find_spec(module) is None:
-            raise WorkError("this command reads /tf, and so needs tf2_msgs: source a ROS install")
         if find_spec(module) is None:
             raise WorkError(
                 f"this command needs {module}: run `make setup`, or `pip install '.[{extra}]'`"

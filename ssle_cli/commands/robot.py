@@ -59,7 +59,7 @@ def handeye(
         known,
     )
     if input_path == options.LIVE:
-        need("ros", "rclpy", "tf2_msgs")
+        need("ros", "rclpy")
         from_topics(topic, options.angles_of(angle_topic, angle_joint), job)
     else:
         from_bag(options.open_input(input_path, topic, angle_topic, angle_joint), job)

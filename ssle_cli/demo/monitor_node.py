@@ -1,14 +1,11 @@
 """The demo's view from outside: an ordinary subscriber to the pipeline's topics."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
-import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from sensor_msgs.msg import Image, PointCloud2
 
@@ -18,7 +15,6 @@ from ssle_common.errors import WorkError
 from ssle_common.frames import stamp_of
 from ssle_common.ros import messages
 from ssle_common.ros.node import QUEUE
-from ssle_common.ros.process import start_ros
 
 
 @dataclass(frozen=True)
@@ -50,8 +46,6 @@ class MonitorNode(Node):
         """The newest fused cloud's points and colours."""
         self.fusion_status = DiagnosticStatus()
         self._parts: dict[int, dict[str, np.ndarray]] = {}
-        self._executor = SingleThreadedExecutor()
-        self._executor.add_node(self)
         self.create_subscription(DiagnosticArray, names.DIAGNOSTICS_TOPIC, self._on_status, 20)
         self.create_subscription(PointCloud2, names.POINTS_TOPIC, self._on_cloud, QUEUE)
         self.create_subscription(PointCloud2, names.FUSED_TOPIC, self._on_fused, 1)
@@ -59,7 +53,7 @@ class MonitorNode(Node):
         self._collect(names.TRUE_DEPTH_TOPIC, "truth_m", messages.depth_from_message)
 
     def spin(self) -> None:
-        self._executor.spin_once(timeout_sec=0.05)
+        self.executor.spin_once(timeout_sec=0.05)
 
     def check_alone(self) -> None:
         """Simulated depth must never mix with a real scope's."""
@@ -99,14 +93,3 @@ class MonitorNode(Node):
             self.observations.point_counts.append(error_m.size)
         if len(self._parts) > 4 * QUEUE:
             del self._parts[min(self._parts)]
-
-
-@contextmanager
-def monitoring() -> Iterator[MonitorNode]:
-    start_ros([])
-    monitor = MonitorNode()
-    try:
-        yield monitor
-    finally:
-        monitor.destroy_node()
-        rclpy.shutdown()

@@ -11,13 +11,14 @@ import numpy as np
 from tqdm import tqdm
 
 from ssle_cli.commands.options import RECONSTRUCT_MODULES
-from ssle_cli.demo.monitor_node import MonitorNode, Observations, monitoring
+from ssle_cli.demo.monitor_node import MonitorNode, Observations
 from ssle_cli.graph.plan import Request, plan_graph
 from ssle_cli.graph.processes import Graph
 from ssle_common.environment import has_display
 from ssle_common.errors import WorkError
 from ssle_common.files import make_folder, write_ply
 from ssle_common.names import NO_RECONSTRUCTION
+from ssle_common.ros.process import command_node
 
 START_TIMEOUT_S, FUSION_TIMEOUT_S = 180.0, 60.0
 FUSED_KEYFRAMES = 4
@@ -34,7 +35,7 @@ def run_demo(output: Path, seconds: float, seed: int | None, view: bool) -> None
         plan.nodes["view"]["screenshot"] = str(screenshot)
     if seed is not None:
         plan.nodes["camera"]["sim_seed"] = seed
-    with Graph(plan) as graph, monitoring() as monitor:
+    with Graph(plan) as graph, command_node(MonitorNode) as monitor:
         _wait_for_clouds(graph, monitor)
         seen = _observe(graph, monitor, seconds)
         if reconstruct:

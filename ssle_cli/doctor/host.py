@@ -70,10 +70,10 @@ def check_dds(root: Path = Path("/")) -> Iterator[Finding]:
 
 
 def _check_profile() -> Finding:
-    variable = dds_variable()
-    ours = f"export {variable}={resource('config/fastdds.xml')}"
+    variable, profile = dds_variable(), str(resource("config/fastdds.xml"))
+    ours = f"export {variable}={profile}"
     given = {name: path for name in DDS_PROFILE_VARIABLES if (path := os.environ.get(name))}
-    if given in ({}, {variable: str(resource("config/fastdds.xml"))}):
+    if given in ({}, {variable: profile}):
         return Finding("ok", f"the nodes apply our profile; for other programs: {ours}")
     # Each distribution still reads the variable of those before it.
     read = DDS_PROFILE_VARIABLES[DDS_PROFILE_VARIABLES.index(variable) :]

@@ -6,15 +6,12 @@ from pathlib import Path
 
 from ssle_common.errors import InputError
 from ssle_common.frames import FrameSource
-from ssle_common.names import NAMESPACE, RAW_IMAGE_TOPIC, absolute_topic
-from ssle_common.resources import resource
+from ssle_common.names import RAW_IMAGE_TOPIC, absolute_topic
 from ssle_common.rig import Optics, Rig, load_optics
 from ssle_common.robot.links import held_part
+from ssle_common.ros.parameters import Parameters, defaults, override
 from ssle_common.sources import open_source
-from ssle_common.yaml_files import read_yaml
 from ssle_ros.depth.carrier import load_depth_rig
-
-Parameters = dict[str, bool | int | float | str]
 
 
 @dataclass(frozen=True)
@@ -43,6 +40,7 @@ class Plan:
     nodes: dict[str, Parameters]
     """The nodes to start, with all their parameters."""
     remappings: dict[str, str]
+    optics: Optics | None
     on_arm: bool
     """Whether `/tf` will join the scope to an arm."""
 
@@ -57,13 +55,13 @@ def plan_graph(request: Request) -> Plan:
     recording = _check_source(request)
     remapped = source == "topic" and request.topic
     remappings = {RAW_IMAGE_TOPIC: absolute_topic(request.topic)} if remapped else {}
-    nodes = _read_parameters(resource("config/ssle.yaml"))
+    nodes = defaults()
     nodes["camera"] |= {"sim_moves": request.reconstruct, **request.camera}
     nodes["tracker"]["mount"] = request.mount or "head"
     for parameters in nodes.values():
         parameters["use_sim_time"] = request.sim_time and bool(recording and recording.bag)
     if request.params:
-        _override(nodes, Path(request.params))
+        override(nodes, Path(request.params))
     if held := _held(request, optics, recording):
         if request.mount not in ("", held):
             raise InputError(f"mount is {request.mount}, but the calibrated arm holds the {held}")
@@ -92,6 +90,7 @@ def plan_graph(request: Request) -> Plan:
     return Plan(
         {name: parameters for name, parameters in nodes.items() if wanted.get(name, True)},
         remappings,
+        optics,
         on_arm=bool(held) or (request.arm and source == "sim"),
     )
 
@@ -104,47 +103,11 @@ def _held(request: Request, optics: Optics | None, recording: FrameSource | None
     from ssle_common.bags.robot_log import RobotLog
     from ssle_common.robot.handeye_file import load_mount
 
-    log = RobotLog(recording.bag) if request.arm and recording and recording.bag else None
-    if not request.handeye:
-        return log.held if log else None
-    mount = load_mount(request.handeye, optics.lens if optics else None)
-    if log:
-        log.check(mount)
-    return held_part(mount)
-
-
-def _read_parameters(path: Path) -> dict[str, Parameters]:
-    """A ROS parameter file, by node name without the namespace."""
-    try:
-        sections = read_yaml(path).items()
-        return {
-            name.removeprefix("/").removeprefix(f"{NAMESPACE[1:]}/"): {**section["ros__parameters"]}
-            for name, section in sections
-        }
-    except (AttributeError, KeyError, TypeError) as error:
-        raise InputError(
-            f"{path}: expected node names, each with ros__parameters under it"
-        ) from error
-
-
-def _override(nodes: dict[str, Parameters], path: Path) -> None:
-    """Apply a user's file. ROS itself would silently ignore a misspelt node or parameter."""
-    for section, given in sorted(_read_parameters(path).items()):
-        targets = [values for node, values in nodes.items() if section in (node, "**")]
-        if not targets:
-            raise InputError(f"{path}: {section} is none of the nodes {', '.join(nodes)}")
-        for name, value in given.items():
-            owners = [values for values in targets if name in values]
-            if name in ("rig", "source", "topic", "handeye", "arm"):
-                raise InputError(f"{path}: give {name} on the command line, not in this file")
-            if not owners:
-                raise InputError(f"{path}: {name} is not a parameter of {section}")
-            kind = type(owners[0][name])
-            value = str(value) if name == "serial" and type(value) is int else value
-            if type(value) is not kind and (kind, type(value)) != (float, int):
-                raise InputError(f"{path}: {name} must be of type {kind.__name__}, not {value!r}")
-            for values in owners:
-                values[name] = value
+    lens = optics.lens if optics else None
+    mount = load_mount(request.handeye, lens) if request.handeye else None
+    bag = recording.bag if recording and request.arm else None
+    recorded = RobotLog.for_mount(bag, mount).held if bag else None
+    return held_part(mount) if mount else recorded
 
 
 def _check_source(request: Request) -> FrameSource | None:

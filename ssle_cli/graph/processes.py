@@ -9,12 +9,15 @@ import sys
 import tempfile
 import time
 from collections import deque
+from contextlib import ExitStack
 from typing import Self
 
 from ssle_cli.graph.plan import Plan
 from ssle_common.environment import end_with_parent
 from ssle_common.errors import WorkError
+from ssle_common.interrupts import caught
 from ssle_common.names import full_topic
+from ssle_common.rig import load_optics
 
 JOINABLE = ("depth", "tracker", "camera")
 """In the order of their start. The other nodes change their process's priority or environment."""
@@ -24,36 +27,43 @@ GRACE_S = 1.2
 
 
 class Restarts:
-    """A node that ends with an error has named a cause, which would only come again."""
+    """For nodes that a signal has ended. One that has named an error would only name it again."""
 
-    def __init__(self) -> None:
-        self._times_s = deque([-math.inf], maxlen=MAX_RESTARTS)
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._times_s = plan, deque([-math.inf], maxlen=MAX_RESTARTS)
 
-    def allow(self, status: int) -> bool:
-        """For one that a signal has ended, unless that keeps happening."""
-        now_s = time.monotonic()
-        allowed = status <= 0 and self._times_s[0] < now_s - RESTART_WINDOW_S
+    def note(self, name: str, status: int) -> None:
+        """Raises `WorkError` unless the node is to start again."""
+        how = f"by {signal.Signals(-status).name}" if status < 0 else f"with status {status}"
+        stopped, now_s = f"the {name} node stopped {how}", time.monotonic()
+        if status > 0 or self._times_s[0] > now_s - RESTART_WINDOW_S:
+            raise WorkError(stopped)
+        # The other nodes still hold the earlier one, and the two together would give wrong depth.
+        rig = str(self._plan.nodes["tracker"]["rig"])
+        if rig and load_optics(rig) != self._plan.optics:
+            raise WorkError(f"{stopped}, and {rig} has changed since the start: start all again")
         self._times_s.append(now_s)
-        return allowed
+        print(f"ssle: {stopped}, and starts again", file=sys.stderr)
 
 
 class Graph:
     """A context in which the nodes run, and Ctrl-C only sets `interrupted`."""
 
     def __init__(self, plan: Plan, one_process: bool = False) -> None:
-        self.interrupted = False
         self._plan = plan
         joined = [name for name in JOINABLE if one_process and name in plan.nodes]
         self._groups = [name for name in plan.nodes if name not in joined]
         self._groups += ["+".join(joined)] if joined else []
-        self._restarts = Restarts()
+        self._restarts = Restarts(plan)
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
 
     def __enter__(self) -> Self:
-        stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-        self._handlers = {number: signal.signal(number, self._interrupt) for number in stops}
+        self._exits = ExitStack()
+        self._stops = self._exits.enter_context(
+            caught(signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        )
         # Only a file can give each node of a process its own parameters. This one has no name.
-        self._parameters = tempfile.TemporaryFile(buffering=0)
+        self._parameters = self._exits.enter_context(tempfile.TemporaryFile(buffering=0))
         self._parameters.write(_parameter_file(self._plan))
         for group in self._groups:
             self._start(group)
@@ -69,9 +79,11 @@ class Graph:
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()
-        self._parameters.close()
-        for number, handler in self._handlers.items():
-            signal.signal(number, handler)
+        self._exits.close()
+
+    @property
+    def interrupted(self) -> bool:
+        return bool(self._stops)
 
     @property
     def pids(self) -> list[int]:
@@ -85,10 +97,7 @@ class Graph:
                 continue
             if status == 2:  # The node has named the bad input.
                 sys.exit(status)
-            how = f"by {signal.Signals(-status).name}" if status < 0 else f"with status {status}"
-            if not self._restarts.allow(status):
-                raise WorkError(f"the {name} node stopped {how}")
-            print(f"ssle: the {name} node stopped {how}, and starts again", file=sys.stderr)
+            self._restarts.note(name, status)
             self._start(name)
         return not self.interrupted
 
@@ -103,9 +112,6 @@ class Graph:
             start_new_session=True,
             preexec_fn=end_with_parent,
         )
-
-    def _interrupt(self, *_: object) -> None:
-        self.interrupted = True
 
 
 def run_graph(plan: Plan, one_process: bool) -> None:

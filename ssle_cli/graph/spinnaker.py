@@ -2,10 +2,10 @@
 
 from dataclasses import fields
 
-from ssle_cli.graph.plan import Parameters
 from ssle_common.errors import InputError
 from ssle_common.names import CAMERA_FRAME
 from ssle_common.resources import resource
+from ssle_common.ros.parameters import Parameters
 from ssle_ros.camera.settings import FIRST_EXPOSURE_US, CameraSettings
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -29,6 +30,7 @@ def open_pipeline(rig_name: str, model: Path | None, backend: str | None) -> Pip
 
 def write_files(source: FrameSource, pipeline: Pipeline, output: Path) -> None:
     _check_names(source, output)
+    earlier = {cloud.stem for cloud in output.glob("*.ply")}
     for index, (frame, _, result) in enumerate(_measure(source, pipeline, output)):
         depth, stem = result.depth, Path(frame.name).stem
         if not index:
@@ -36,9 +38,12 @@ def write_files(source: FrameSource, pipeline: Pipeline, output: Path) -> None:
             camera = depth.camera
             intrinsics = {"frame": SCOPE_FRAME, "size_px": camera.size_px, "K": camera.K.tolist()}
             write_file(output / "depth_camera.json", json.dumps(intrinsics).encode())
-        write_ply(output / f"{stem}.ply", result.camera_points_m())
         write_image(output / f"{stem}_depth.tiff", depth.depth_m)
+        write_ply(output / f"{stem}.ply", result.camera_points_m())
+        earlier.discard(stem)
         write_image(output / f"{stem}_preview.png", depth.preview(pipeline.rig.working_range_m))
+    if earlier:
+        say(f"{output}: also holds {len(earlier)} other clouds, such as {min(earlier)}.ply")
 
 
 def write_bag(
@@ -74,15 +79,17 @@ def _measure(source: FrameSource, pipeline: Pipeline, output: Path) -> Results:
 
 
 def _check_names(source: FrameSource, output: Path) -> None:
-    """Refuse to let one result overwrite another, or to mix results with their inputs."""
-    if source.is_sequence:
-        return
-    if output.resolve() == source.path.resolve():
-        raise InputError(f"{output}: the results would become inputs; choose another folder")
+    """Refuse to let a result replace another or a recorded cloud, or to mix with the inputs."""
     names: dict[str, str] = {}
-    for frame in source.frames():
+    for frame in () if source.is_sequence else source.frames():
         stem = Path(frame.name).stem
         if names.setdefault(stem, frame.name) != frame.name:
             raise InputError(
                 f"{source.path}: {names[stem]} and {frame.name} would share {stem}.ply"
             )
+    if names and output.resolve() == source.path.resolve():
+        raise InputError(f"{output}: the results would become inputs; choose another folder")
+    for cloud in output.glob("*.ply"):
+        replaced = cloud.stem in names if names else re.fullmatch(r"\d{6,}", cloud.stem)
+        if replaced and not cloud.with_name(f"{cloud.stem}_depth.tiff").exists():
+            raise InputError(f"{cloud}: is no earlier result, and is kept; choose another folder")

@@ -59,6 +59,10 @@ def from_bag(source: FrameSource, job: Job) -> None:
 def from_topics(topic: str | None, angles: AngleTopic | None, job: Job) -> None:
     """Tell the user what is missing, until nothing is or they press Ctrl-C."""
     from ssle_cli.work.live_node import listening
+    from ssle_common.ros.messages import HAS_TF
+
+    if not HAS_TF:
+        raise WorkError("this command reads /tf, and so needs tf2_msgs: source a ROS install")
 
     collector = StationCollector(job.boards, job.optics, must_be_still=True)
     say("move the arm, and pause with the board in view. Ctrl-C ends with the poses taken so far")

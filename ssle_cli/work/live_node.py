@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from ssle_common.frames import AngleTopic, Frame, frame_name, stamp_of
+from ssle_common.interrupts import caught
 from ssle_common.names import RAW_IMAGE_TOPIC, absolute_topic
 from ssle_common.robot.encoder import EncoderLog
 from ssle_common.ros.inputs import FrameInput, encoder_input
@@ -23,10 +24,8 @@ if TYPE_CHECKING:
 
 
 class Listener:
-    def __init__(
-        self, node: SsleNode, executor: Any, topic: str | None, angles: AngleTopic | None
-    ) -> None:
-        self.node, self._executor = node, executor
+    def __init__(self, node: SsleNode, topic: str | None, angles: AngleTopic | None) -> None:
+        self.node = node
         self._arrived: list[tuple[np.ndarray, int]] = []
         self._encoder = encoder_input(node, angles) if angles else EncoderLog()
         self._backlog = TF_QUEUE if angles else 0
@@ -41,14 +40,12 @@ class Listener:
         return TransformInput(self.node)
 
     def spin(self, timeout_s: float) -> None:
-        self._executor.spin_once(timeout_sec=timeout_s)
+        self.node.executor.spin_once(timeout_sec=timeout_s)
 
     def frames(self, for_s: float = math.inf) -> Iterator[Frame]:
         """Always the newest frame. Ctrl-C ends the stream, not the program."""
-        stops: list[int] = []
-        handler = signal.signal(signal.SIGINT, lambda number, _: stops.append(number))
         count, deadline_s = 0, time.monotonic() + for_s
-        try:
+        with caught(signal.SIGINT) as stops:
             while not stops and time.monotonic() < deadline_s:
                 self.spin(0.1)
                 if self._arrived:
@@ -58,8 +55,6 @@ class Listener:
                     (image, stamp_ns), count = self._arrived.pop(), count + 1
                     load = partial(_decoded, image)
                     yield Frame(frame_name(count), load, stamp_ns, self._encoder.at(stamp_ns))
-        finally:
-            signal.signal(signal.SIGINT, handler)
 
     def _on_frame(self, image: np.ndarray, message: Any) -> None:
         self._arrived[:] = [(image, stamp_of(message))]
@@ -67,8 +62,8 @@ class Listener:
 
 @contextmanager
 def listening(topic: str | None, angles: AngleTopic | None) -> Iterator[Listener]:
-    with command_node("command") as (node, executor):
-        yield Listener(node, executor, topic, angles)
+    with command_node(partial(SsleNode, "command")) as node:
+        yield Listener(node, topic, angles)
 
 
 def live_frames(topic: str | None, angles: AngleTopic | None) -> Iterator[Frame]:

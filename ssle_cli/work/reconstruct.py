@@ -14,7 +14,7 @@ from endovggt_ros.fusion.result import Reconstruction, result_files
 from endovggt_ros.fusion.views import Unusable
 from endovggt_ros.model.predictor import Predictor
 from endovggt_ros.offline import reconstruct
-from ssle_cli.progress import say, with_progress
+from ssle_cli.progress import keep, say, with_progress
 from ssle_common.errors import InputError, WorkError, exit_status
 from ssle_common.files import make_folder
 from ssle_common.frames import Frame, FrameSource
@@ -55,12 +55,15 @@ def write_reconstruction(
     def write(result: Reconstruction) -> None:
         nonlocal written
         written, result = written + 1, result.in_first_camera()
-        result.write(path := _part_path(output, written))
+        path, trajectory, _ = result_files(_part_path(output, written))
+        if path.exists() and not trajectory.exists():  # It is no earlier result.
+            keep(path)
+        result.write(path)
         say(f"{path}: {_described(result, optics)}")
         for name in result.names:
             left_out.pop(name, None)
 
-    shown = replace(source, frames=lambda: iter(with_progress(source)))
+    shown = replace(source, frames=lambda: with_progress(source))
     for result in reconstruct(shown, predictor, optics, arm, depth_model, note):
         if len(result.points) and len(result.names) > 1:
             write(result)

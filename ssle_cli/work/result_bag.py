@@ -21,9 +21,7 @@ class ResultBag:
     def __init__(self, source: FrameSource, rig: Rig, mount: Transform | None) -> None:
         self._rig = rig
         self._rate_hz, self._count = source.rate_hz or USUAL_RATE_HZ, 0
-        log = RobotLog(source.bag, bool(mount)) if source.bag else None
-        if log and mount:
-            log.check(mount)
+        log = RobotLog.for_mount(source.bag, mount) if source.bag else None
         self._topics = TrackerTopics(rig.lens, (log and log.held) or "head", mount)
         self._arm = log.playback() if log else None
         self._fixed = records.tf(self._topics.fixed).transforms + (log.static if log else [])

@@ -10,18 +10,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rosbags.interfaces import Connection
 from rosbags.rosbag2 import Reader
 
-from ssle_common.bags.cut_mcap import CutMcap, is_cut
+from ssle_common.bags import cut_mcap, cut_sqlite
 from ssle_common.decoding import decode_message
 from ssle_common.errors import InputError
 from ssle_common.frames import AngleTopic, Frame, FrameSource, frame_name, stamp_of
-from ssle_common.names import RAW_IMAGE_TOPIC, absolute_topic
+from ssle_common.names import RAW_IMAGE_TOPIC, absolute_topic, full_topic
 from ssle_common.robot.encoder import EncoderLog
 from ssle_common.ros.records import TYPES
+from ssle_common.yaml_files import read_yaml
 
 IMAGES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
+MAX_METADATA_BYTES = 2**20
+RESULTS = (full_topic("depth/"), full_topic("rectified/"))
 JOINT_STATE, TF_MESSAGE = "sensor_msgs/msg/JointState", "tf2_msgs/msg/TFMessage"
 
 
@@ -43,18 +45,16 @@ class Bag:
 
     def __init__(self, path: Path, storage: list[Path]) -> None:
         self.path = path
+        storage, notices = _listed(path, storage)
         for file in storage:
             if file.suffix == ".db3":
                 check_sqlite_path(file)
         with self._reading():
-            cut = {file: CutMcap(file) for file in storage if is_cut(file)}
-        self._storage: list[Any] = [
-            cut.get(file, file) for file in storage if file not in cut or cut[file].size
-        ]
-        self._notice = None
-        if cut:
-            names = ", ".join(file.name for file in cut)
-            self._notice = f"{path}: {names} was cut off; what it holds is used"
+            cut: dict[Path, Any] = {f: cut_mcap.CutMcap(f) for f in storage if cut_mcap.is_cut(f)}
+            cut |= {f: cut_sqlite.CutSqlite(f) for f in storage if cut_sqlite.is_cut(f)}
+        self._storage = [cut.get(f, f) for f in storage if f not in cut or cut[f].size]
+        notices += [f"{file.name} was cut off; what it holds is used" for file in cut]
+        self._notice, self._cut = f"{path}: {'; '.join(notices)}" if notices else None, bool(cut)
         self.counts: Counter[tuple[str, str]] = Counter()
         """Of the messages, by topic and type."""
         starts_ns = []
@@ -80,7 +80,7 @@ class Bag:
 
     def images(self, topic: str | None, angles: AngleTopic | None) -> FrameSource:
         counts = self.topics(*IMAGES)
-        if self._notice and not counts:
+        if self._cut and not counts:
             raise InputError(f"{self.path}: the bag was cut off before its first image")
         chosen = _choose_topic(self.path, [*counts], topic)
         encoder = self._encoder(angles) if angles else EncoderLog()
@@ -103,13 +103,16 @@ class Bag:
             raise InputError(f"{self.path}: {topic}: {encoder.problem}")
         return encoder
 
-    def _readers(self) -> Iterator[tuple[Any, list[Connection]]]:
+    def _readers(self) -> Iterator[tuple[Any, list[Any]]]:
         # rosbags silently skips topics whose QoS differs between the metadata and the storage, so
         # only the storage's own are used. The metadata serves just to say how to unpack it.
         with self._reading():
             metadata = self.path / "metadata.yaml"
             compressed = metadata.is_file() and b"zstd" in metadata.read_bytes()
             for part in [self.path] if compressed else self._storage:
+                if isinstance(part, cut_sqlite.CutSqlite):
+                    yield part, part.connections
+                    continue
                 with Reader(part) as reader:
                     files: list[Any] = getattr(reader.storage, "storages", [reader])
                     yield reader, [c for file in files for c in file.connections]
@@ -123,6 +126,22 @@ class Bag:
             raise InputError(f"{self.path}: not a readable rosbag: {reason}") from error
 
 
+def _listed(folder: Path, found: list[Path]) -> tuple[list[Path], list[str]]:
+    """The files that the metadata names, and notices of the rest. A killed recorder leaves none."""
+    try:
+        metadata = read_yaml(folder / "metadata.yaml", MAX_METADATA_BYTES)
+        names = [
+            Path(n).name for n in metadata["rosbag2_bagfile_information"]["relative_file_paths"]
+        ]
+    except (InputError, LookupError, TypeError):
+        return found, []
+    if not (listed := [file for file in found if file.name in names]):  # They were renamed.
+        return found, []
+    notices = [f"{name} is missing" for name in names if folder / name not in found]
+    notices += [f"{f.name} is no part of it, and is left out" for f in found if f not in listed]
+    return listed, notices
+
+
 def check_sqlite_path(path: Path) -> None:
     """rosbags hands the path to SQLite as a URI, unescaped, which would open some other file."""
     if re.search(r"[#?]|%[0-9a-f]{2}", str(path), re.IGNORECASE):
@@ -132,6 +151,8 @@ def check_sqlite_path(path: Path) -> None:
 def _choose_topic(path: Path, topics: list[str], wanted: str | None) -> str:
     if not topics:
         raise InputError(f"{path}: the bag holds no images")
+    if not wanted and all(topic.startswith(RESULTS) for topic in topics):
+        raise InputError(f"{path}: the bag holds results, and no raw images: give the recording")
     if len(topics) == 1 and not wanted:
         return topics[0]
     name = "/" + (wanted or RAW_IMAGE_TOPIC).lstrip("/")

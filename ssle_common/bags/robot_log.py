@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 from ssle_common import names
 from ssle_common.bags.reader import JOINT_STATE, TF_MESSAGE, Bag, Recorded
@@ -30,18 +30,22 @@ class RobotLog:
         self.static = [*{t.child_frame_id: t for t in (*self._ur_links(static), *static)}.values()]
         """Each `TransformStamped` of `/tf_static`, wherever in the bag it lies."""
 
+    @classmethod
+    def for_mount(cls, bag: Bag, mount: Transform | None) -> Self:
+        """A hand-eye file must put the scope on a link of the bag's arm. Raises `InputError`."""
+        log = cls(bag, without_mount=bool(mount))
+        known = (*log.static, *islice(log.transforms(), SEARCHED_MESSAGES)) if mount else ()
+        frames = {name.lstrip("/") for t in known for name in (t.header.frame_id, t.child_frame_id)}
+        if mount and frames and mount.parent not in frames:
+            cause = f"its /tf has no {mount.parent}, which the hand-eye file names"
+            raise InputError(f"{bag.path}: {cause}")
+        return log
+
     @property
     def held(self) -> str | None:
         """What the arm holds, `head` or `scope`, if the bag says so."""
         children = {transform.child_frame_id for transform in self.static}
         return next((part for part, link in names.MOUNT_LINKS.items() if link in children), None)
-
-    def check(self, mount: Transform) -> None:
-        """A hand-eye file must put the scope on a link of the bag's arm. Raises `InputError`."""
-        known = (*self.static, *islice(self.transforms(), SEARCHED_MESSAGES))
-        if known and mount.parent not in {t.child_frame_id.lstrip("/") for t in known}:
-            cause = f"its /tf has no {mount.parent}, which the hand-eye file names"
-            raise InputError(f"{self._bag.path}: {cause}")
 
     def transforms(self) -> Iterator[Any]:
         """Each `TransformStamped` of `/tf`."""

@@ -14,6 +14,7 @@ from rosbags.rosbag2 import StoragePlugin, Writer
 from ssle_common.bags.reader import check_sqlite_path
 from ssle_common.errors import WorkError
 from ssle_common.files import make_empty_folder
+from ssle_common.interrupts import caught
 from ssle_common.names import STATIC_TF_TOPIC, full_topic
 from ssle_common.ros.records import TYPES, serialised
 
@@ -44,7 +45,6 @@ def bag_writer(path: Path, storage: str) -> Iterator[Write]:
         check_sqlite_path(path)
     make_empty_folder(path)
     connections: dict[str, interfaces.Connection] = {}
-    stops: list[int] = []
 
     def write(topic: str, time_ns: int, record: Any) -> None:
         if stops:
@@ -56,14 +56,12 @@ def bag_writer(path: Path, storage: str) -> Iterator[Write]:
             )
         writer.write(connections[topic], time_ns, serialised(record))
 
-    handler = signal.signal(signal.SIGINT, lambda number, _: stops.append(number))
     try:
-        (folder := path.resolve()).rmdir()  # The writer insists on making it.
-        writer = Writer(folder, version=8, storage_plugin=StoragePlugin[storage.upper()])
-        writer.open()
-        with closing(writer):
-            yield write
+        with caught(signal.SIGINT) as stops:
+            (folder := path.resolve()).rmdir()  # The writer insists on making it.
+            writer = Writer(folder, version=8, storage_plugin=StoragePlugin[storage.upper()])
+            writer.open()
+            with closing(writer):
+                yield write
     except (OSError, sqlite3.Error) as error:
         raise WorkError(f"{path}: cannot write the bag: {error}") from error
-    finally:
-        signal.signal(signal.SIGINT, handler)

@@ -35,7 +35,7 @@ def arm_of(
             what = "a base frame" if base_frame else "a hand-eye file"
             raise InputError(f"{source.path}: {what} was given, but this is not a rosbag")
         return None
-    log, base = RobotLog(source.bag, bool(mount)), base_frame or names.BASE_FRAME
+    log, base = RobotLog.for_mount(source.bag, mount), base_frame or names.BASE_FRAME
     tree = RecordedTree(log, mount)
     if (base_frame or mount) and (gap := tree.first_gap(base, names.OWN_FRAMES)):
         raise InputError(f"{source.path}: its /tf does not reach the scope: {gap}")

@@ -9,11 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from ssle_common.errors import InputError
+from ssle_common.files import read_file
 from ssle_common.robot.poses import rotation_of
 from ssle_common.robot.transforms import Sample
 
 MAX_BYTES = 200 * 2**20
-MAX_SPAN_M = 3.0
+MAX_SPAN_M, MAX_SECONDS = 3.0, 1e20
+_COMMENT = re.compile(r"#(?!DIV/0|N/A|[A-Z]+[!?])")
+"""Not a spreadsheet's error, such as #REF!."""
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?")
 
 
@@ -28,11 +31,7 @@ def tum_text(poses: Iterable[tuple[int, np.ndarray]], unit: str) -> str:
 def read_tum(path: Path) -> list[tuple[int, Sample]]:
     """Stamps in nanoseconds, with their poses. Any separator will do. Raises `InputError`."""
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path}: over the limit of {MAX_BYTES // 2**20} MiB for a pose file")
-        lines = path.read_text("utf-8-sig").splitlines()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
+        lines = read_file(path, MAX_BYTES, "a pose file").decode("utf-8-sig").splitlines()
     except UnicodeError as error:
         raise InputError(f"{path}: not UTF-8 text; save it as that") from error
     rows: list[tuple[int, Sample]] = []
@@ -42,9 +41,12 @@ def read_tum(path: Path) -> list[tuple[int, Sample]]:
             sample = tuple(map(float, cells[1:]))
             if not (0.99 < math.hypot(*sample[3:]) < 1.01 and math.isfinite(sum(sample))):
                 raise InputError(f"{path}: line {number} does not end in a unit quaternion")
+            if not abs(float(cells[0])) < MAX_SECONDS:
+                raise InputError(f"{path}: line {number}: {cells[0]} is no time in seconds")
             rows.append((int(Decimal(cells[0]).scaleb(9)), sample))
         elif cells and (rows or sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > 4):
-            raise InputError(f"{path}: line {number} is not `seconds x y z qx qy qz qw`")
+            odd = next((f": it has {c[:20]!r}" for c in cells if not _NUMBER.fullmatch(c)), "")
+            raise InputError(f"{path}: line {number} is not `seconds x y z qx qy qz qw`{odd}")
         else:
             _check_headings(path, line)
     if not rows:
@@ -55,7 +57,7 @@ def read_tum(path: Path) -> list[tuple[int, Sample]]:
 
 
 def _cells(line: str) -> list[str]:
-    line = line.split("#")[0].replace('"', "").strip()
+    line = _COMMENT.split(line)[0].replace('"', "").strip()
     # Beside another separator, a comma within a number is a decimal one.
     cells = re.split(r"[;\s]+", line)
     if len(cells) >= 8 and not any(cell.startswith(",") or cell.endswith(",") for cell in cells):

@@ -24,7 +24,6 @@ FrameHandler = Callable[[np.ndarray, Any], str | None]
 """Takes the grey image and its message; returns why the frame gave no result, or None."""
 
 ENCODER_QUEUE = 50
-_NOTHING = np.empty((1, 0), np.uint8)
 
 
 class FrameInput:
@@ -81,7 +80,7 @@ class FrameInput:
         number, last = info.get("publication_sequence_number"), self._last_number
         dropped = max(0, number - last - 1) if number and last and self._numbered else 0
         self._last_number = number
-        message = records.image(_NOTHING, records.header(info["source_timestamp"]))
+        message = None
         try:
             message = self._parsed(content)
             problem = self._handler(image := decode_message(message), message)
@@ -89,7 +88,9 @@ class FrameInput:
         except (InputError, cv2.error, np.linalg.LinAlgError) as error:
             problem = f"unusable frame: {' '.join(str(error).split())}"
             # Answer as for a black frame, so that no reader is left with the last good result.
-            self._handler(np.zeros(self._shape, np.uint8), message)
+            black = np.zeros(self._shape, np.uint8)
+            stamp_ns = stamp_of(message) if message else info["source_timestamp"]
+            self._handler(black, records.image(black, records.header(stamp_ns)))
         latency_s = (time.time_ns() - info["source_timestamp"]) / 1e9
         self._node.health.record(latency_s, problem, dropped)
 

@@ -1,5 +1,6 @@
 """What every node shares: parameters, publishing and diagnostics."""
 
+import itertools
 import threading
 import time
 from collections.abc import Callable
@@ -18,9 +19,9 @@ from ssle_common.errors import InputError
 from ssle_common.names import DIAGNOSTICS_TOPIC, MOUNT_LINKS, NAMESPACE
 from ssle_common.ros.health import Health, Level
 from ssle_common.ros.messages import HAS_TF, ros_type, status_message
+from ssle_common.ros.parameters import OPTIONS, Value, defaults, like, refuse_misspelt
 from ssle_common.ros.records import Records, TFMessage, serialised
 
-Value = TypeVar("Value", bool, int, float, str)
 Settings = TypeVar("Settings", bound=Any)
 
 QUEUE, TF_QUEUE = 5, 200
@@ -43,18 +44,19 @@ class SsleNode(Node):
     def setting(self, name: str, default: Value, read_only: bool = True) -> Value:
         """Declare and read a parameter, which by default is fixed at start-up."""
         descriptor = ParameterDescriptor(read_only=read_only, dynamic_typing=True)
-        return _like(default, name, self.declare_parameter(name, default, descriptor).value)
+        value = self.declare_parameter(name, default, descriptor).value
+        return like(default, f"the parameter {name}", value)
 
-    def live_settings(self, defaults: Settings, change: Callable[[Settings], None]) -> Settings:
+    def live_settings(self, initial: Settings, change: Callable[[Settings], None]) -> Settings:
         """Declare and read a dataclass's fields. `change` refuses later values by `InputError`."""
-        known = asdict(defaults)
-        current = replace(defaults, **{n: self.setting(n, v, False) for n, v in known.items()})
+        known = asdict(initial)
+        current = replace(initial, **{n: self.setting(n, v, False) for n, v in known.items()})
 
         def on_set(parameters: list[Parameter]) -> SetParametersResult:
             nonlocal current
             ours = (p for p in parameters if p.name in known)
             try:
-                if given := {p.name: _like(known[p.name], p.name, p.value) for p in ours}:
+                if given := {p.name: like(known[p.name], p.name, p.value) for p in ours}:
                     change(wanted := replace(current, **given))
                     current = wanted
             except InputError as error:
@@ -63,6 +65,15 @@ class SsleNode(Node):
 
         self.add_on_set_parameters_callback(on_set)
         return current
+
+    def check_parameters(self) -> None:
+        """Once all are declared. ROS itself would silently ignore a misspelt one."""
+        ours = {*OPTIONS, *self._parameters, *itertools.chain(*defaults().values())}
+        # A name with a dot is ROS's own, such as an override of QoS.
+        others = {name for name in self._parameter_overrides if "." not in name} - ours
+        refuse_misspelt(others, ours, "parameter")
+        if others:
+            self.get_logger().warning(f"not our parameters, so unused: {', '.join(sorted(others))}")
 
     def threads_setting(self) -> int:
         if not 1 <= (threads := self.setting("threads", 1)) <= 64:
@@ -133,11 +144,3 @@ class SsleNode(Node):
                 self.get_logger().info(f"running at {report.values['rate_hz']} Hz")
             else:
                 self.get_logger().warning(report.message)
-
-
-def _like(default: Value, name: str, value: Any) -> Value:
-    kind = type(default)
-    # YAML makes an integer of `rate_hz: 26`, and of a serial number.
-    if not (type(value) is kind or (type(value) is int and kind is not bool)):
-        raise InputError(f"the parameter {name} must be of type {kind.__name__}, not {value!r}")
-    return kind(value)

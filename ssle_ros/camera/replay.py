@@ -71,8 +71,9 @@ class ReplayFeed(PacedFeed):
 
     def _play(self, start_s: float) -> None:
         arm, last_ns = self._log.playback(start_s) if self._log else None, None
+        count = 0
         for frame in itertools.takewhile(lambda _: not self._moved.is_set(), self._from(start_s)):
-            gap_s = self.period_s
+            gap_s, count = self.period_s, count + 1
             if last_ns and frame.stamp_ns and frame.stamp_ns > last_ns:
                 gap_s = min((frame.stamp_ns - last_ns) / 1e9, MAX_GAP_S)
             last_ns = frame.stamp_ns
@@ -90,6 +91,8 @@ class ReplayFeed(PacedFeed):
             if image is not None:
                 self.send_image(image, stamp_ns)
                 self.count_frame()
+        if not (start_s or self._moved.is_set()) and count < (stated := self._source.count or 0):
+            self.node.health.warn(f"the input ends after {count} of {stated} frames")
 
     def _send_one(self, topic: str, record: object) -> None:
         self.send({topic: lambda: record})

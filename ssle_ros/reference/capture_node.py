@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
-import rclpy
-from rclpy.executors import SingleThreadedExecutor
 from sensor_msgs.msg import Image, PointCloud2
 from std_srvs.srv import Trigger
 
@@ -15,7 +13,7 @@ from ssle_common.names import RAW_IMAGE_TOPIC, absolute_topic
 from ssle_common.ros.inputs import FrameInput
 from ssle_common.ros.messages import colored_points_from_message
 from ssle_common.ros.node import SsleNode
-from ssle_common.ros.process import start_ros
+from ssle_common.ros.process import command_node
 from ssle_ros.reference.clouds import Cloud
 
 DISCOVERY_S, CAPTURE_S = 15.0, 60.0
@@ -31,17 +29,17 @@ class CaptureNode(SsleNode):
         prefix = absolute_topic(zivid_namespace.rstrip("/")) if zivid_namespace.strip("/") else ""
         self._images: list[np.ndarray] = []
         self._clouds: list[PointCloud2] = []
-        self._spinner = SingleThreadedExecutor()
-        self._spinner.add_node(self)
         self._image_topic = absolute_topic(image_topic) if image_topic else RAW_IMAGE_TOPIC
         self._cloud_topic = f"{prefix}/points/xyzrgba"
         FrameInput(self, self._image_topic, self._on_image)
         self.create_subscription(PointCloud2, self._cloud_topic, self._clouds.append, 1)
         self._trigger = self.create_client(Trigger, f"{prefix}/capture")
+
+    def await_driver(self) -> None:
         self._spin(
             lambda: self._trigger.service_is_ready() and self.count_publishers(self._cloud_topic),
             DISCOVERY_S,
-            f"no Zivid driver offers {prefix}/capture and {self._cloud_topic}",
+            f"no Zivid driver offers {self._trigger.srv_name} and {self._cloud_topic}",
         )
         time.sleep(MATCHING_S)
 
@@ -70,14 +68,11 @@ class CaptureNode(SsleNode):
         while not done():
             if time.monotonic() > deadline_s:
                 raise WorkError(failure)
-            self._spinner.spin_once(timeout_sec=0.05)
+            self.executor.spin_once(timeout_sec=0.05)
 
 
 @contextmanager
 def open_cameras(image_topic: str | None, zivid_namespace: str) -> Iterator[CaptureNode]:
-    start_ros([])
-    try:
-        yield (node := CaptureNode(image_topic, zivid_namespace))
-        node.close()
-    finally:
-        rclpy.try_shutdown()
+    with command_node(lambda: CaptureNode(image_topic, zivid_namespace)) as node:
+        node.await_driver()
+        yield node

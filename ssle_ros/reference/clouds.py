@@ -1,7 +1,7 @@
 """The Zivid's point clouds, from its exported files, and as the image that it saw."""
 
 import math
-import struct
+import re
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +14,9 @@ import numpy as np
 from ssle_common.errors import InputError
 
 CLOUD_SUFFIXES = {".ply", ".pcd"}
-MAX_CLOUD_BYTES = 2**30
+MAX_CLOUD_BYTES, MAX_CLOUD_POINTS = 2**30, 30_000_000
+"""A Zivid gives up to 8 million points."""
+HEADER_BYTES = 8192
 MIN_POINTS = 1000
 MAX_METRES = 10.0
 """A Zivid sees from 0.2 to 5 m, so a median depth above this number is in millimetres."""
@@ -90,13 +92,17 @@ def read_cloud(path: Path) -> Cloud:
     try:
         if path.stat().st_size > MAX_CLOUD_BYTES:
             raise InputError(f"over the limit of {MAX_CLOUD_BYTES // 2**20} MiB for a cloud")
+        with path.open("rb") as file:
+            stated = re.findall(rb"(?m)^(?:element \w+|POINTS) +(\d+)", file.read(HEADER_BYTES))
+        if any(int(count) > MAX_CLOUD_POINTS for count in stated):
+            raise InputError(f"over the limit of {MAX_CLOUD_POINTS // 10**6} million points")
         points, colors = (_read_pcd if path.suffix.lower() == ".pcd" else _read_ply)(path)
         if colors is None:
             colors = np.zeros_like(points, np.uint8)
         return Cloud.of(points, colors)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    except (OSError, LookupError, RuntimeError, ValueError, MemoryError, struct.error) as error:
+    except Exception as error:  # The parsers' errors share no narrower base.
         raise InputError(f"{path}: not a whole PLY or PCD file of points") from error
 
 
@@ -116,9 +122,11 @@ def _read_pcd(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
 
     with warnings.catch_warnings(action="ignore"):
         cloud = PointCloud.from_path(path)
-    if len(cloud.pc_data) != cloud.metadata.points:
+    if cloud.pc_data.size != cloud.metadata.points:
         raise ValueError("cut off")
-    points = np.stack([cloud.pc_data[axis] for axis in "xyz"], 1)
+    points = np.stack([cloud.pc_data[axis].ravel() for axis in "xyz"], 1)
     for name in {"rgb", "rgba"}.intersection(cloud.fields):
-        return points, cloud.pc_data[name].copy().view(np.uint8).reshape(len(points), 4)[:, 2::-1]
+        return points, cloud.pc_data[name].flatten().view(np.uint8).reshape(len(points), 4)[
+            :, 2::-1
+        ]
     return points, None

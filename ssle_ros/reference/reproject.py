@@ -19,6 +19,8 @@ MAX_ROUGHNESS_SHARE, MAX_ROUGHNESS_MEDIANS = 0.003, 2.0
 """Points that stray from their local plane by this share of depth, and by this many times the
 usual noise, lie on two surfaces."""
 MAX_EXTRAPOLATION_CELLS = 0.8
+MIN_SPAN = 0.05
+"""Of the cloud's rays. Less is a speck or a line."""
 
 
 def reproject(
@@ -27,7 +29,7 @@ def reproject(
     """float32 metres for each pixel of a raw image of this shape; NaN outside the validity mask."""
     depth_m = np.full(shape, np.nan, np.float32)
     rays, inverse = _in_view(cloud.points_m, T_lens_zivid, lens)
-    if len(inverse) < MIN_POINTS:
+    if len(inverse) < MIN_POINTS or np.ptp(rays, axis=1).min() < MIN_SPAN:
         return depth_m
     grid = Grid(rays, 1.3)
     cells = grid.cells(rays)
@@ -38,7 +40,7 @@ def reproject(
     front = cv2.morphologyEx(front, cv2.MORPH_CLOSE, np.ones((GAP_CELLS,) * 2))
     front = cv2.dilate(front, np.ones((MARGIN_CELLS,) * 2))
     flank_cells = round(FLANK_M * min(front.max(), 1 / NEAREST_M) / grid.pitch)
-    beside = cv2.dilate(front, np.ones((2 * flank_cells + 1,) * 2))
+    beside = cv2.dilate(front, np.ones((2 * min(flank_cells, max(grid.shape)) + 1,) * 2, np.uint8))
     least = np.maximum((1 - BEHIND_SHARE) * front, (1 - STEP_SHARE) * beside)
     shown = inverse > least.reshape(-1)[cells]
     surface = _local_planes(grid, rays[:, shown], inverse[shown])

@@ -1,16 +1,17 @@
 """A set on disk: raw frames, a depth image for each, and the rig that took them."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from ssle_common.errors import InputError
-from ssle_common.files import make_folder, write_file, write_image
+from ssle_common.files import make_folder, read_file, write_file, write_image
 from ssle_common.frames import natural_order
 from ssle_common.rig import Rig, save_rig
-from ssle_common.sources import IMAGE_SUFFIXES
+from ssle_common.sources import IMAGE_SUFFIXES, MAX_IMAGE_BYTES
 
 SET_FORMAT_VERSION = 1
 DEPTH_UNITS_PER_M = 50_000
@@ -32,8 +33,9 @@ def write_depth(folder: Path, name: str, depth_m: np.ndarray) -> None:
 
 def read_depth(path: Path) -> np.ndarray:
     """float32 in metres; NaN for none."""
-    content = np.fromfile(path, np.uint8)
-    depth = cv2.imdecode(content, cv2.IMREAD_UNCHANGED) if content.size else None
+    content, depth = read_file(path, MAX_IMAGE_BYTES, "an image"), None
+    with suppress(cv2.error):
+        depth = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
     if depth is None or depth.dtype != np.uint16 or depth.ndim != 2:
         raise InputError(f"{path}: not a 16-bit grey image of depth in mm × 50")
     return np.where(depth > 0, depth / np.float32(DEPTH_UNITS_PER_M), np.float32(np.nan))
@@ -48,9 +50,10 @@ def is_unrelated(folder: Path) -> bool:
     """Whether every frame shows a scene of its own."""
     content = {"format_version": SET_FORMAT_VERSION}
     if (path := folder / "set.json").exists():
+        text = read_file(path, 2**16, "a set's description")
         try:
-            content = dict(json.loads(path.read_bytes()))
-        except (TypeError, ValueError) as error:
+            content = dict(json.loads(text))
+        except (TypeError, ValueError, RecursionError) as error:
             raise InputError(f"{path}: not a JSON object") from error
     if content.get("format_version") != SET_FORMAT_VERSION:
         raise InputError(f"{path}: not a set of format {SET_FORMAT_VERSION}")

@@ -24,7 +24,7 @@ from ssle_ros.reference.clouds import MIN_POINTS, Cloud, Grid
 
 MIN_POSES, MIN_TILT_DEG = 3, 15.0
 """A board looks the same turned by half a turn. Only differing tilts tell which is right."""
-MAX_RESIDUAL_M = 0.0005
+MAX_RESIDUAL_M, MAX_DISTANCE_M = 0.0005, 5.0
 
 
 @pydantic.dataclasses.dataclass(frozen=True, config=CHECKED)
@@ -37,6 +37,10 @@ class Stereo:
     """The scope's roll, at which alone this holds."""
     lens_digest: str
     residual_m: Number
+
+    def __post_init__(self) -> None:
+        if math.hypot(*self.position_m) > MAX_DISTANCE_M:
+            raise ValueError(f"position_m is over {MAX_DISTANCE_M:.0f} m; give it in metres")
 
     @property
     def T_lens_zivid(self) -> np.ndarray:
