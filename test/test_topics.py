@@ -145,6 +145,11 @@ def test_a_binned_frame_gives_the_same_surface_and_is_reported(ros, turning):
     assert np.nanmean(abs(floats(depth) - turning[0].rectified_depth_m)) < 0.0006
 
 
+def test_a_cropped_frame_gives_the_same_surface(ros, turning):
+    (depth,) = ros.exchange(turning[0].image[8:-12, 120:-80].copy(), "depth/image_rect")
+    assert np.nanmean(abs(floats(depth) - turning[0].rectified_depth_m)) < 0.0006
+
+
 def test_too_near_reads_as_minus_infinity_but_the_cloud_holds_none(ros, rig):
     image = SimulatedScope(rig, 1, (720, 540), (0.028, 0.045)).frame().image
     depth, cloud, nearest = ros.exchange(image, "depth/image_rect", "points", "range")

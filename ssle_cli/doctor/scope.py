@@ -71,7 +71,7 @@ def _check_depth(image: np.ndarray, rig: Rig) -> Finding:
     depth = Pipeline(rig).measure(image).depth
     if depth.problem or depth.lit is None:
         return Finding(
-            "FAIL", f"no depth: {depth.problem}", "look it up under Diagnostics in docs/nodes.md"
+            "FAIL", f"no depth: {depth.problem}", "look it up in docs/troubleshooting.md"
         )
     seen = f"depth on {np.mean(depth.depth_m[depth.lit] > 0):.0%} of the lit field"
     if depth.too_near:
