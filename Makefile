@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-# A sourced ROS supplies rclpy, built for NumPy 1. Without one, the `ros` extra's wheels do.
+# A sourced ROS supplies rclpy, built for NumPy 1, and its colcon needs the older setuptools.
+# Without one, the `ros` extra's wheels do.
 ifdef ROS_DISTRO
 VENV_OPTIONS := --system-site-packages
-REQUIREMENTS := -e '.[dev]' 'numpy<2'
+REQUIREMENTS := -e '.[dev]' 'numpy<2' 'setuptools<80'
 else
 REQUIREMENTS := -e '.[dev,ros]'
 endif

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>ssle_ros</name>
-  <version>0.5.0</version>
+  <version>0.6.0</version>
   <description>Metric depth from a laparoscope with a passive stripe projector, for ROS 2</description>
   <maintainer email="maintainers@ssle-ros.example">The ssle_ros maintainers</maintainer>
   <license>Apache-2.0</license>

@@ -36,7 +36,7 @@ CHECKS = [
 
 setup(
     name=NAME,
-    version="0.5.0",
+    version="0.6.0",
     description="Metric depth from a laparoscope with a passive stripe projector, for ROS 2",
     license="Apache-2.0",
     python_requires=">=3.11",
@@ -72,7 +72,7 @@ setup(
         "flir": FLIR,
         "tensorrt": TENSORRT,
         "view": VIEW,
-        "ros": ROS,
+        "ros": ROS + SIM,  # With the simulator, for the demo.
         "dev": HUB + ENDOVGGT + COLLECT + VIEW + CHECKS,
     },
     entry_points={

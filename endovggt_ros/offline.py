@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from endovggt_ros.fusion.on_demand import AnyPredictor
 from endovggt_ros.fusion.part import Part
 from endovggt_ros.fusion.reconstructor import Reconstructor
 from endovggt_ros.fusion.result import Reconstruction
 from endovggt_ros.fusion.views import CroppedViews, RectifiedViews
-from endovggt_ros.model.predictor import Predictor
 from ssle_common.errors import InputError
 from ssle_common.frames import Frame, FrameSource
 from ssle_common.rig import Optics
@@ -17,7 +17,7 @@ from ssle_common.robot.arm import Arm
 
 def reconstruct(
     source: FrameSource,
-    predictor: Predictor,
+    predictor: AnyPredictor,
     optics: Optics | None = None,
     arm: Arm | None = None,
     depth_model: Path | None = None,

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -15,6 +14,8 @@ from sensor_msgs.msg import Image
 from std_srvs.srv import Trigger
 
 from endovggt_ros.cloud_output import CloudOutput
+from endovggt_ros.fusion.on_demand import OnDemand
+from endovggt_ros.fusion.reconstructor import Reconstructor
 from endovggt_ros.fusion.views import CroppedViews, Unusable, View, rectified_view
 from ssle_common import names
 from ssle_common.decoding import decode_message
@@ -24,10 +25,6 @@ from ssle_common.rig import load_optics
 from ssle_common.ros.inputs import FrameInput
 from ssle_common.ros.node import SsleNode
 from ssle_common.ros.tf_input import TransformInput
-from ssle_ros.devices import torch_device
-
-if TYPE_CHECKING:
-    from endovggt_ros.fusion.reconstructor import Reconstructor
 
 
 class ReconstructionNode(SsleNode):
@@ -39,9 +36,9 @@ class ReconstructionNode(SsleNode):
         self._optics = load_optics(rig_name) if rig_name else None
         self._base_frame = self.setting("base_frame", names.BASE_FRAME)
         self._save_folder = Path(self.setting("save_folder", "out/endovggt")).expanduser()
-        model = self.setting("checkpoint", "shipped"), self.setting("backbone", "")
-        depth_model, device = self.setting("depth_model", ""), self.setting("device", "auto")
-        threads = self.threads_setting()
+        checkpoint, backbone = self.setting("checkpoint", "shipped"), self.setting("backbone", "")
+        network = checkpoint, backbone, self.setting("device", "auto"), self.threads_setting()
+        depth_model = self.setting("depth_model", "")
 
         self._output, self._cropped = CloudOutput(self, self._base_frame), CroppedViews()
         self._arm = TransformInput(self) if self._optics else None
@@ -55,25 +52,19 @@ class ReconstructionNode(SsleNode):
         )
         self.create_service(Trigger, "endovggt/reset", self._on_reset)
         self.create_service(Trigger, "endovggt/save", self._on_save)
-        self.in_background(partial(self._work, model, depth_model, device, threads))
+        self.in_background(partial(self._work, network, depth_model))
 
     def _on_frame(self, image: np.ndarray, message: Image) -> str | None:
         self._newest[:] = [(image, message)]
         self._arrived.set()
         return self._problem
 
-    def _work(self, model: tuple[str, str], depth_model: str, device: str, threads: int) -> None:
+    def _work(self, network: tuple[str, str, str, int], depth_model: str) -> None:
         _yield_to_other_nodes()
         try:
-            import torch
-
-            from endovggt_ros.fusion.reconstructor import Reconstructor
-            from endovggt_ros.model.predictor import Predictor
-
-            torch.set_num_threads(threads)
-            predictor = Predictor(*model, torch_device(device))
-        except (WorkError, ModuleNotFoundError) as error:
-            self._problem = self.health.idle_message = f"{names.NO_RECONSTRUCTION}: {error}"
+            predictor = OnDemand(self._optics, *network)
+        except WorkError as error:
+            self._problem = self.health.idle_message = f"no reconstruction: {error}"
             self.get_logger().error(f"{self._problem}; the other nodes run on")
             return
         stripes = Path(depth_model) if depth_model else None
@@ -87,7 +78,7 @@ class ReconstructionNode(SsleNode):
                     self._problem = self._add(reconstructor, *self._newest.pop())
                 self._output.update(reconstructor.result)
 
-    def _add(self, reconstructor: "Reconstructor", image: np.ndarray, message: Image) -> str | None:
+    def _add(self, reconstructor: Reconstructor, image: np.ndarray, message: Image) -> str | None:
         stamp_ns = stamp_of(message) or self.get_clock().now().nanoseconds
         if stamp_ns < self._stamp_ns:
             self._reset(reconstructor)
@@ -124,7 +115,7 @@ class ReconstructionNode(SsleNode):
             raise Unusable(f"/tf has no pose in {self._base_frame} at its stamp")
         return replace(view, T_base_view=T)
 
-    def _reset(self, reconstructor: "Reconstructor") -> None:
+    def _reset(self, reconstructor: Reconstructor) -> None:
         reconstructor.reset()
         self._newest.clear()
         self._output.changed()

@@ -41,6 +41,13 @@ def ssle_node() -> NoReturn:
     if not names or not NODES.keys() >= {*names}:
         print(f"usage: ssle_node {'|'.join(NODES)}... [--ros-args ...]", file=sys.stderr)
         sys.exit(2)
+    from ssle_common.errors import WorkError, exit_status
+    from ssle_common.extras import need
+
+    try:
+        need("ros", *{"view"}.intersection(names))
+    except WorkError as error:
+        sys.exit(exit_status(error))
     from ssle_common.ros.process import run_nodes
 
     classes = (NODES[name] for name in dict.fromkeys(names))

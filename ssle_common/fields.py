@@ -1,9 +1,12 @@
 """What the checked files share: their numbers, and the wording of their faults."""
 
-from typing import Annotated
+from typing import Annotated, TypeVar
 
-from pydantic import BeforeValidator, ConfigDict, ValidationError
+from pydantic import BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 
+from ssle_common.errors import InputError
+
+Checked = TypeVar("Checked")
 CHECKED = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
@@ -26,3 +29,11 @@ def describe(error: ValidationError) -> str:
         key = ".".join(map(str, fault["loc"]))
         faults.append(f"{key}: {reason}" if key else reason)
     return "; ".join(faults)
+
+
+def validated(kind: type[Checked], content: object, where: object) -> Checked:
+    """A file's content as that class. Raises `InputError`, which begins with `where`."""
+    try:
+        return TypeAdapter(kind).validate_python(content)
+    except ValidationError as error:
+        raise InputError(f"{where}: {describe(error)}") from error

@@ -2,6 +2,8 @@
 
 import itertools
 import os
+import re
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,6 +25,19 @@ def read_file(path: Path, limit_bytes: int, kind: str) -> bytes:
         limit = f"{limit_bytes >> 20} MiB" if limit_bytes >> 20 else f"{limit_bytes >> 10} KiB"
         raise InputError(f"{path}: over the limit of {limit} for {kind}")
     return content
+
+
+def natural_order(path: Path) -> list[str | int]:
+    """A sort key that puts `frame2` before `frame10`."""
+    parts = re.split(r"(\d+)", path.name.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """Those that are not hidden, in their natural order. Empty if it is no folder."""
+    paths = folder.iterdir() if folder.is_dir() else ()
+    chosen = (p for p in paths if p.suffix.lower() in suffixes and not p.name.startswith("."))
+    return sorted((path for path in chosen if not path.is_dir()), key=natural_order)
 
 
 def make_folder(path: Path) -> None:

@@ -1,6 +1,5 @@
 """Frames, whatever they come from."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,9 +61,3 @@ def stamp_of(message: Any) -> int:
 
 def frame_name(index: int) -> str:
     return f"{index:06d}"
-
-
-def natural_order(path: Path) -> list[str | int]:
-    """A sort key that puts `frame2` before `frame10`."""
-    parts = re.split(r"(\d+)", path.name.casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)]

@@ -32,9 +32,6 @@ MOUNT_LINKS = {"head": HEAD_LINK, "scope": SCOPE_LINK}
 """By what the arm holds, the link at which the robot's description ends."""
 ROLL_JOINT = "ssle_scope_roll_joint"
 
-NO_RECONSTRUCTION = "no reconstruction"
-"""Begins the diagnostic of a reconstruction node that could not load its model."""
-
 
 def full_topic(name: str) -> str:
     """One of our topics, with the namespace."""

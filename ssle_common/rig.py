@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter
 from pydantic.dataclasses import dataclass
 
 from ssle_common.errors import InputError
-from ssle_common.fields import CHECKED, Number, describe
+from ssle_common.fields import CHECKED, Number, validated
 from ssle_common.files import write_file
 from ssle_common.lens import Degrees, Head, Lens, Xi
 from ssle_common.resources import resource
@@ -93,10 +93,7 @@ def parse_optics(content: Any, source: Path) -> Optics:
         raise InputError(f"{source}: not a rig file: it has no format_version")
     content = {key: value for key, value in content.items() if value is not None}
     kind = Rig if content.keys() & {"projector", "mask", "working_range_m"} else Optics
-    try:
-        return TypeAdapter(kind).validate_python(content)
-    except ValidationError as error:
-        raise InputError(f"{source}: {describe(error)}") from error
+    return validated(kind, content, source)
 
 
 def optics_content(optics: Optics, brief: bool = False) -> dict:

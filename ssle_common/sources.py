@@ -3,6 +3,7 @@
 import io
 import itertools
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -11,8 +12,8 @@ import numpy as np
 
 from ssle_common.decoding import check_size, decode_bgr, decode_file
 from ssle_common.errors import InputError
-from ssle_common.files import read_file
-from ssle_common.frames import AngleTopic, Frame, FrameSource, frame_name, natural_order
+from ssle_common.files import files_in, read_file
+from ssle_common.frames import AngleTopic, Frame, FrameSource, frame_name
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".webp"}
 MAX_IMAGE_BYTES = 512 * 2**20
@@ -60,8 +61,7 @@ def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         path.open("rb").close()
         return [path]
-    visible = (file for file in path.iterdir() if not file.name.startswith("."))
-    return sorted((file for file in visible if not file.is_dir()), key=natural_order)
+    return files_in(path, IMAGE_SUFFIXES | BAG_SUFFIXES)
 
 
 def read_image(path: Path, color: bool = False) -> np.ndarray:
@@ -72,6 +72,16 @@ def read_image(path: Path, color: bool = False) -> np.ndarray:
         return decode_file(content, color)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+
+
+def read_as_stored(path: Path) -> np.ndarray:
+    """With its own type and channels, as a depth image needs."""
+    content, image = read_file(path, MAX_IMAGE_BYTES, "an image"), None
+    with suppress(cv2.error):
+        image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+    if image is None:
+        raise InputError(f"{path}: not a readable image")
+    return image
 
 
 def _check_tiff(content: bytes) -> None:

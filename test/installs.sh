@@ -92,13 +92,11 @@ for way in wheel git colcon; do
   check depth
   check reconstruct sweep
 
-  install_with '[reconstruct]'
-  check lacks rclpy
-  check reconstruct sweep
-  check reconstruct white
-
-  install_with '[reconstruct,ros,sim]'
+  install_with '[ros]'
   check demo
+
+  install_with '[reconstruct]'
+  check reconstruct white
 done
 echo "$failures failed"
 ((failures == 0))

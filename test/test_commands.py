@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from helpers import ROOT, cloud_errors_mm, json_lines, read_ply, ssle, truth_of
 
+from ssle_common import extras
+from ssle_common.errors import WorkError
 from ssle_common.rig import load_rig
 
 
@@ -133,11 +135,12 @@ sys.path.insert(0, {str(next(prefix.rglob("ssle_common")).parent)!r})
 from ssle_cli.app import app
 from ssle_common.resources import resource
 app(["depth", {str(bag)!r}, "-o", "out", "--rig", "reference"], standalone_mode=False)
+app(["reconstruct", {str(bag)!r}, "-o", "a.ply", "--rig", "reference"], standalone_mode=False)
 print(json.dumps([str(resource("models/depth.onnx")), *({{"torch", "rclpy"}} & set(sys.modules))]))
 """
     output = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path)
     (model,) = json.loads(output)
-    assert model.startswith(str(prefix))
+    assert model.startswith(str(prefix)) and len(read_ply(tmp_path / "a.ply")) > 25_000
     assert len(read_ply(tmp_path / "out/000000.ply")) > 25_000
 
 
@@ -154,3 +157,10 @@ def test_a_name_in_another_encoding_is_printed(image_set, tmp_path, monkeypatch)
     monkeypatch.setenv("PYTHONIOENCODING", "utf-8:strict")
     shutil.copy(image_set / "images/000000.png", tmp_path / "caf\udce9.png")
     assert "notch at" in ssle("track", tmp_path).stdout
+
+
+def test_all_missing_extras_are_named_at_once(monkeypatch):
+    monkeypatch.setattr(extras, "find_spec", lambda name: None if name in ("rclpy", "torch") else 1)
+    extras.need("view")
+    with pytest.raises(WorkError, match=r"needs rclpy and torch: .*'\.\[ros,sim\]'"):
+        extras.need("ros", "sim", "view")

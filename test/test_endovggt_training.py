@@ -17,7 +17,7 @@ from endovggt_ros.data.simulated import simulate_clip
 from endovggt_ros.fusion.keyframe import project
 from endovggt_ros.model.backbone import VGGT_PREFIX, Backbone
 from endovggt_ros.model.config import PLACEMENTS
-from endovggt_ros.model.predictor import Estimate
+from endovggt_ros.model.estimate import Estimate
 from endovggt_ros.model.weights import load_network
 from endovggt_ros.training import evaluate
 from endovggt_ros.training.ablation import variants

@@ -117,7 +117,7 @@ class TestAPlayingGraph:
                 reader.kill()
 
 
-def test_the_fused_cloud_returns_after_its_node_is_killed(predictor, small, turning, tmp_path):
+def test_the_fused_cloud_returns_after_its_node_is_killed(small, turning, tmp_path):
     cv2.imwrite(str(image := tmp_path / "a.bmp"), small)
     options = ("--source", image, "--rig", "reference", "--reconstruct")
     true_m = np.nanpercentile(turning[0].rectified_depth_m, (0, 100))

@@ -96,12 +96,14 @@ def test_the_cloud_grows_is_saved_and_reset_and_follows_the_light_and_the_arm(
         ros.until(lambda: len(ros.received[PATH][-1].poses) == 1)
 
 
-def test_without_the_hub_it_says_so_and_depth_runs_on(turning, tmp_path, monkeypatch):
+def test_without_the_hub_stripes_are_fused_and_white_light_says_why_not(
+    turning, white_sweep, tmp_path, monkeypatch
+):
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    white = images_of(white_sweep)[0]
     with Run("run", "--source", "topic", "--rig", "reference", "--reconstruct"), client() as ros:
         ros.advertise()
-        ros.listen("points", PointCloud2)
         ros.listen(METRIC, PointCloud2)
-        ros.status("endovggt", "cannot be fetched from the model hub")
-        assert ros.exchange(turning[0].image, "points") and not ros.received[METRIC]
+        ros.status("endovggt", "cannot be fetched from the model hub", lambda: ros.send(white))
+        assert show(ros, turning[0].image, METRIC).width > 10_000

@@ -178,5 +178,4 @@ def test_the_demo_measures_and_writes_its_files(tmp_path):
     assert re.search(r"Rate +[\d.]+ clouds.*\nLatency +[\d.]+ ms", report)
     assert len(read_ply(tmp_path / "cloud.ply")) > 25_000
     assert cv2.imread(str(tmp_path / "demo.png")).std() > 20
-    if "cannot be fetched" not in report:
-        assert len(read_ply(tmp_path / "fused.ply")) > len(read_ply(tmp_path / "cloud.ply"))
+    assert len(read_ply(tmp_path / "fused.ply")) > len(read_ply(tmp_path / "cloud.ply"))

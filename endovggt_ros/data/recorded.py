@@ -13,9 +13,9 @@ import numpy as np
 from endovggt_ros.data.clip import ClipRef
 from endovggt_ros.data.recording import Recording
 from ssle_common.errors import InputError
-from ssle_common.frames import natural_order
+from ssle_common.files import files_in, natural_order
 from ssle_common.robot.poses import from_quaternion
-from ssle_common.sources import IMAGE_SUFFIXES, read_image
+from ssle_common.sources import IMAGE_SUFFIXES, read_as_stored, read_image
 
 SCARED_FOCAL_SHARES = (0.82, 1.02)
 """Of the width and the height: what the preprocessed copies assume, which have no calibration."""
@@ -66,14 +66,14 @@ def _scared_keyframe(folder: Path) -> Recording:
         folder,
         np.eye(4)[None],
         lambda _: image,
-        lambda _: np.atleast_3d(_raw(points))[..., 0],
+        lambda _: np.atleast_3d(read_as_stored(points))[..., 0],
         *camera,
     )
 
 
 def _scared_sequence(folder: Path) -> Recording:
     """The original with its archives unpacked, or the copy of EndoDAC or of AF-SfMLearner."""
-    records = sorted((folder / "data/frame_data").glob("*.json"), key=natural_order)
+    records = files_in(folder / "data/frame_data", [".json"])
     points = _images(folder / "data/scene_points") or _images(folder / "image_02/data/groundtruth")
     if not records or not points:
         raise InputError(
@@ -98,7 +98,7 @@ def _scared_sequence(folder: Path) -> Recording:
         folder,
         np.linalg.inv(T_camera_world),
         image,
-        lambda index: np.atleast_3d(_raw(points[index]))[: len(first), :, 0],
+        lambda index: np.atleast_3d(read_as_stored(points[index]))[: len(first), :, 0],
         *_scared_camera(folder, first),
     )
 
@@ -124,7 +124,10 @@ def _endonerf(folder: Path) -> Recording:
     height, width, focal = sizes[0]
 
     def depth(index: int) -> np.ndarray:
-        tool, given = read_image(masks[index]) > 127, np.atleast_3d(_raw(depths[index]))[..., 0]
+        tool, given = (
+            read_image(masks[index]) > 127,
+            np.atleast_3d(read_as_stored(depths[index]))[..., 0],
+        )
         if tool.shape != given.shape:
             raise InputError(f"{masks[index]}: differs in size from {depths[index].name}")
         return np.where(tool, 0, given)
@@ -202,8 +205,7 @@ def _K(fx: float, fy: float, cx: float, cy: float) -> np.ndarray:
 
 
 def _images(folder: Path) -> list[Path]:
-    files = (file for file in folder.glob("[!.]*") if file.suffix.lower() in IMAGE_SUFFIXES)
-    return sorted(files, key=natural_order)
+    return files_in(folder, IMAGE_SUFFIXES)
 
 
 def _check_counts(folder: Path, **parts: list) -> None:
@@ -214,9 +216,3 @@ def _check_counts(folder: Path, **parts: list) -> None:
 
 def _rgb(path: Path) -> np.ndarray:
     return read_image(path, color=True)
-
-
-def _raw(path: Path) -> np.ndarray:
-    if (image := cv2.imread(str(path), cv2.IMREAD_UNCHANGED)) is None:
-        raise InputError(f"{path}: missing, or not a readable image")
-    return image

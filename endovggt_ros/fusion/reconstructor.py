@@ -6,12 +6,12 @@ from pathlib import Path
 
 from endovggt_ros.fusion.chooser import Chooser
 from endovggt_ros.fusion.keyframe import SIZE_PX
+from endovggt_ros.fusion.on_demand import AnyPredictor
 from endovggt_ros.fusion.part import ArmState, Part
 from endovggt_ros.fusion.result import Reconstruction
 from endovggt_ros.fusion.sighting import sight
 from endovggt_ros.fusion.views import Unusable, View
 from endovggt_ros.fusion.window import WINDOW
-from endovggt_ros.model.predictor import Predictor
 from ssle_common.geometry import Pinhole
 from ssle_common.rig import Optics, Rig
 from ssle_ros.depth.estimator import DepthEstimator
@@ -40,7 +40,7 @@ class Reconstructor:
 
     def __init__(
         self,
-        predictor: Predictor,
+        predictor: AnyPredictor,
         optics: Optics | None = None,
         is_sequence: bool = True,
         depth_model: Path | None = None,

@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
 from endovggt_ros.fusion.keyframe import SIZE_PX, Surface, Texture
+from endovggt_ros.fusion.on_demand import AnyPredictor
 from endovggt_ros.fusion.texture import stripe_wave, texture_of, without_stripes
 from endovggt_ros.fusion.views import Unusable, View
-from endovggt_ros.model.predictor import Encoded, Predictor
 from ssle_ros.depth.estimator import DepthEstimator
+
+if TYPE_CHECKING:
+    from endovggt_ros.model.predictor import Encoded
 
 MIN_MEASURED_SHARE = 0.1
 """Of the image."""
@@ -19,7 +23,7 @@ MIN_MEASURED_SHARE = 0.1
 @dataclass(frozen=True)
 class Sighting:
     view: View
-    predictor: Predictor
+    predictor: AnyPredictor
     measured: Surface | None
     """From the stripes, in metres."""
     texture: Texture
@@ -29,11 +33,11 @@ class Sighting:
     """For the network."""
 
     @cached_property
-    def encoded(self) -> Encoded:
+    def encoded(self) -> "Encoded":
         return self.predictor.encode(self.image)
 
 
-def sight(view: View, predictor: Predictor, estimator: DepthEstimator | None) -> Sighting:
+def sight(view: View, predictor: AnyPredictor, estimator: DepthEstimator | None) -> Sighting:
     """Raises `Unusable` if the rig's stripes show but give no depth: a guess must not stand in."""
     grey, field, wave, measured = view.small, view.field, stripe_wave(view.small), None
     if estimator:

@@ -14,7 +14,7 @@ from endovggt_ros.fusion.links import Link, likeness, matched_link, surface_link
 from endovggt_ros.fusion.locate import MIN_OVERLAP, Guess, feature_guess, locate
 from endovggt_ros.fusion.sighting import Sighting
 from endovggt_ros.fusion.stereo import swept, trusted
-from endovggt_ros.model.predictor import Estimate
+from endovggt_ros.model.estimate import Estimate
 from ssle_common.geometry import Pinhole
 from ssle_common.robot.poses import rescaled
 
@@ -123,10 +123,11 @@ class Window:
             yield last.T_map_view @ np.linalg.inv(then) @ now, last
         yield last.T_map_view, last
         yield feature_guess(new, last)
-        estimate = estimate or self._predict(sighting)
-        step = np.linalg.inv(estimate.T_first_camera[-2]) @ estimate.T_first_camera[-1]
-        scale = np.nanmedian(new.depth()) / np.median(estimate.depth[-1])
-        yield last.T_map_view @ rescaled(step, scale), last
+        if sighting.predictor.loaded:  # One more guess is not worth loading it.
+            estimate = estimate or self._predict(sighting)
+            step = np.linalg.inv(estimate.T_first_camera[-2]) @ estimate.T_first_camera[-1]
+            scale = np.nanmedian(new.depth()) / np.median(estimate.depth[-1])
+            yield last.T_map_view @ rescaled(step, scale), last
         for keyframe in earlier[::3]:
             yield feature_guess(new, keyframe)
 

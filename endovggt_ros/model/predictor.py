@@ -1,6 +1,5 @@
 """The backbone and the network together, on NumPy arrays."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -8,6 +7,7 @@ import torch
 from torch import Tensor
 
 from endovggt_ros.model.codes import decode_cameras, network_image
+from endovggt_ros.model.estimate import Estimate
 from endovggt_ros.model.loss import expected_error
 from endovggt_ros.model.weights import load_backbone, load_network
 from ssle_ros.training.checkpoint import SHIPPED
@@ -16,18 +16,10 @@ Encoded = tuple[Tensor, Tensor]
 """One frame as the network takes it, and the backbone's features of it."""
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """In a unit of the network's own."""
-
-    depth: np.ndarray
-    """`(frames, depth_px, depth_px)`."""
-    stddev: np.ndarray
-    T_first_camera: np.ndarray
-    half_view: float
-
-
 class Predictor:
+    loaded = True
+    """As `OnDemand` has it."""
+
     def __init__(
         self,
         model: str = SHIPPED,

@@ -12,7 +12,8 @@ from tqdm import tqdm
 from endovggt_ros.data.clip import Clip, ClipRef
 from endovggt_ros.data.recorded import recorded_clips
 from endovggt_ros.data.simulated import simulated_clips
-from endovggt_ros.model.predictor import Encoded, Estimate, Predictor
+from endovggt_ros.model.estimate import Estimate
+from endovggt_ros.model.predictor import Encoded, Predictor
 from endovggt_ros.training.config import FIRST_TEST_SWEEP
 from endovggt_ros.training.scores import Lpips, depth_scores, path_scores, view_scores
 from ssle_common.errors import InputError

@@ -12,7 +12,7 @@ from torchmetrics.functional.image import (
 
 from endovggt_ros.data.clip import Clip, camera_for, unproject
 from endovggt_ros.fusion.render import render
-from endovggt_ros.model.predictor import Estimate
+from endovggt_ros.model.estimate import Estimate
 from ssle_common.errors import WorkError
 from ssle_common.robot.poses import apply, rotation_of
 from ssle_ros.evaluation.methods import fitted

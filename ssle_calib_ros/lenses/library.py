@@ -6,8 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ssle_common.errors import InputError, Say
-from ssle_common.files import make_folder
-from ssle_common.frames import natural_order
+from ssle_common.files import files_in, make_folder
 from ssle_common.lens import Head
 from ssle_common.rig import Optics, load_optics, save_rig
 
@@ -37,10 +36,9 @@ def add_lens(folder: Path, name: str, optics: Optics) -> Path:
 def known_lenses(folder: Path, say: Say) -> dict[Path, Optics]:
     """`say` is told of each YAML file that is no rig file."""
     lenses = {}
-    for path in sorted(folder.glob("[!.]*"), key=natural_order):
-        if path.suffix.lower() in (".yaml", ".yml"):
-            try:
-                lenses[path] = load_optics(path)
-            except InputError as error:
-                say(f"skipped {error}")
+    for path in files_in(folder, (".yaml", ".yml")):
+        try:
+            lenses[path] = load_optics(path)
+        except InputError as error:
+            say(f"skipped {error}")
     return lenses

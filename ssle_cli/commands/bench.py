@@ -6,8 +6,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ssle_cli.commands.options import BackendName, Json, RigName, Seed, Topic, need
+from ssle_cli.commands.options import BackendName, Json, RigName, Seed, Topic
 from ssle_common.errors import InputError
+from ssle_common.extras import need
 from ssle_ros.depth.backends.backend import AUTO
 
 
@@ -38,7 +39,7 @@ def bench(
 ) -> None:
     """Time the stages, the Python API, the commands and the ROS graph, and other methods."""
     if input_path is None:
-        need("sim", "torch")
+        need("sim")
     elif not rig:
         raise InputError("bench needs a calibration for INPUT: give --rig FILE, or --rig reference")
     elif size or Part.commands in (only or ()):

@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from ssle_cli.commands.options import Output, OutputFile, Seed, need
+from ssle_cli.commands.options import Output, OutputFile, Seed
 from ssle_common.errors import InputError
+from ssle_common.extras import need
 
 app = typer.Typer(help="Gather frames with true depth from a Zivid camera.", no_args_is_help=True)
 
@@ -22,7 +23,7 @@ Zivid = Annotated[str, Option(metavar="NAMESPACE", help="Of the Zivid's driver."
 @app.command()
 def snap(output: Output, topic: ImageTopic = None, zivid: Zivid = "/") -> None:
     """Add one scope frame to DIR/images and one Zivid cloud to DIR/clouds."""
-    need("ros", "rclpy", "std_srvs")
+    need("ros")
     from ssle_cli.work.collect import snap_pair
 
     snap_pair(output, topic, zivid)
@@ -37,7 +38,7 @@ def stereo(
     output: OutputFile,
 ) -> None:
     """Find where the Zivid stands, from a chessboard at several tilts."""
-    need("collect", "pypcd4", "trimesh")
+    need("collect")
     from ssle_cli.work.collect import write_stereo
 
     write_stereo(images, clouds, rig, board, output)
@@ -63,8 +64,7 @@ def run(
     zivid: Zivid = "/",
 ) -> None:
     """Step the stage through one scene. The same command resumes an interrupted run."""
-    need("ros", "rclpy", "std_srvs")
-    need("collect", "zaber_motion")
+    need("ros", "collect")
     import numpy as np
 
     from ssle_cli.work.collect import open_writer, step_through
@@ -95,7 +95,7 @@ def import_exports(
     ] = None,
 ) -> None:
     """Add saved frames and the Zivid's PLY or PCD exports to a set."""
-    need("collect", "pypcd4", "trimesh")
+    need("collect")
     from ssle_cli.work.collect import import_pairs, open_writer
 
     import_pairs(images, clouds, open_writer(output, rig, stereo), scene)
@@ -110,7 +110,7 @@ def simulate(
     seed: Seed = 0,
 ) -> None:
     """Calibrate and collect on a simulated bench, with no hardware and no ROS."""
-    need("sim", "torch")
+    need("sim")
     from ssle_cli.work.collect import simulate_set
 
     simulate_set(output, rig, pairs, count, seed)

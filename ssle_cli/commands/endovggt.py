@@ -6,17 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from ssle_cli.commands.options import (
-    RECONSTRUCT_MODULES,
-    Backbone,
-    Device,
-    Minutes,
-    Output,
-    Steps,
-    given,
-    need,
-)
+from ssle_cli.commands.options import Backbone, Device, Minutes, Output, Steps, given
 from ssle_common.errors import WorkError
+from ssle_common.extras import need
 from ssle_ros.devices import torch_device
 
 if TYPE_CHECKING:
@@ -82,9 +74,9 @@ def evaluate(
     device: Device = "auto",
 ) -> None:
     """Score networks alone, with no geometric refinement, on clips that they have not seen."""
-    need("endovggt", *RECONSTRUCT_MODULES, "torchmetrics", "matplotlib")
+    need("endovggt")
     if hub:
-        need("hub", "transformers")
+        need("hub")
     from endovggt_ros.training.evaluate import test_clips
 
     names = {name: name for name in models or ["shipped"]}
@@ -112,7 +104,7 @@ def ablate(
     device: Device = "auto",
 ) -> None:
     """Train and score every placement of DeGAT, and several K. The same command resumes."""
-    need("endovggt", "torchmetrics", "matplotlib")
+    need("endovggt")
     settings = _settings(config, data, None, steps, None)
     from endovggt_ros.training.ablation import variants
     from endovggt_ros.training.evaluate import test_clips
@@ -134,7 +126,7 @@ def _settings(
     steps: int | None,
     minutes: float | None,
 ) -> "SweepConfig":
-    need("endovggt", *RECONSTRUCT_MODULES, "tensorboard")
+    need("endovggt")
     from endovggt_ros.training.config import load_config
 
     changes = given(sets=list(map(str, data)) if data else None, start_from=start_from)

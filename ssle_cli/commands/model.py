@@ -5,8 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ssle_cli.commands.options import Device, Minutes, Output, RigName, Steps, given, need
+from ssle_cli.commands.options import Device, Minutes, Output, RigName, Steps, given
 from ssle_common.errors import InputError
+from ssle_common.extras import need
 from ssle_ros.devices import torch_device
 
 
@@ -26,7 +27,7 @@ def train(
     device: Device = "auto",
 ) -> None:
     """Train a depth network. The same command resumes an interrupted run."""
-    need("train", "torch", "safetensors", "tensorboard")
+    need("train")
     from ssle_cli.progress import say
     from ssle_ros.training import run
     from ssle_ros.training.config import load_config
@@ -61,7 +62,7 @@ def export(
     from ssle_cli.work.export import build_engine, write_model
 
     if output:
-        need("train", "torch", "safetensors", "onnxscript")
+        need("train")
         write_model(checkpoint, output)
     if rig:
         build_engine(output or (Path(checkpoint) if is_graph else None), rig)
@@ -86,9 +87,9 @@ def evaluate(
     device: Device = "auto",
 ) -> None:
     """Score methods on the scenes of a set that none of them was trained on."""
-    need("train", "torch", "safetensors", "matplotlib")
+    need("train")
     if hub:
-        need("hub", "transformers")
+        need("hub")
     from ssle_cli.progress import say
     from ssle_common.files import make_folder, write_file
     from ssle_ros.evaluation import report

@@ -6,15 +6,8 @@ from typing import Annotated
 from typer import Option
 
 from ssle_cli.commands import options
-from ssle_cli.commands.options import (
-    RECONSTRUCT_MODULES,
-    HandEye,
-    Output,
-    RigName,
-    Serial,
-    View,
-    need,
-)
+from ssle_cli.commands.options import HandEye, Output, RigName, Serial, View
+from ssle_common.extras import need
 
 
 def demo(
@@ -24,10 +17,7 @@ def demo(
     view: View = False,
 ) -> None:
     """Run the nodes on the simulated scope; report rate, latency and error."""
-    need("ros", "rclpy")
-    need("sim", "torch", "matplotlib")
-    if view:
-        need("view", "rerun")
+    need("ros", "sim", *["view"] * view)
     from ssle_cli.demo.run import run_demo
 
     run_demo(output, seconds, seed, view)
@@ -59,13 +49,7 @@ def run(
     ] = False,
 ) -> None:
     """Run the nodes until interrupted."""
-    need("ros", "rclpy")
-    if reconstruct:
-        need("reconstruct", *RECONSTRUCT_MODULES)
-    if source == "sim":
-        need("sim", "torch")
-    if view:
-        need("view", "rerun")
+    need("ros", *["sim"] * (source == "sim"), *["view"] * view)
     from ssle_cli.graph.plan import Request, plan_graph
     from ssle_cli.graph.processes import run_graph
 

@@ -2,13 +2,13 @@
 
 import sys
 from enum import StrEnum
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from ssle_common.errors import InputError, WorkError
+from ssle_common.errors import InputError
+from ssle_common.extras import need
 from ssle_ros.depth.backends.backend import AUTO, BACKENDS
 
 if TYPE_CHECKING:
@@ -28,8 +28,12 @@ class Held(StrEnum):
     scope = "scope"
 
 
+class Storage(StrEnum):
+    mcap = "mcap"
+    sqlite3 = "sqlite3"
+
+
 LIVE, USUAL_DICTIONARY = Path("topic"), "4X4_250"
-RECONSTRUCT_MODULES = ("torch", "safetensors", "huggingface_hub")
 Input = Annotated[
     Path, Argument(metavar="INPUT", help="An image, a folder of images, a video or a rosbag.")
 ]
@@ -66,6 +70,10 @@ HandEye = Annotated[
 BackendName = Annotated[
     str | None, Option(metavar="NAME", help=f"For depth: {', '.join((AUTO, *BACKENDS))}.")
 ]
+Backbone = Annotated[
+    str,
+    Option(metavar="FOLDER", help="The frozen weights, if not from the hub.", show_default=False),
+]
 View = Annotated[bool, Option("--view", help="Show the topics in Rerun.")]
 
 
@@ -84,7 +92,7 @@ def open_input(
         if (source := open_source(path, topic, angles)).notice:
             print(source.notice, file=sys.stderr)
         return source
-    need("ros", "rclpy")
+    need("ros")
     from ssle_cli.work.live_node import live_frames
 
     return FrameSource(path, lambda: live_frames(topic, angles), None, True, is_live=True)
@@ -118,22 +126,3 @@ def metres(range_mm: tuple[float, float] | None) -> tuple[float, float] | None:
     if range_mm and not 10 <= range_mm[0] < range_mm[1] <= 1000:
         raise InputError("--range-mm must be NEAR FAR, rising, from 10 to 1000 millimetres")
     return (range_mm[0] / 1000, range_mm[1] / 1000) if range_mm else None
-
-
-def need(extra: str, *modules: str) -> None:
-    for module in modules:
-        if find_spec(module) is None:
-            raise WorkError(
-                f"this command needs {module}: run `make setup`, or `pip install '.[{extra}]'`"
-            )
-
-
-class Storage(StrEnum):
-    mcap = "mcap"
-    sqlite3 = "sqlite3"
-
-
-Backbone = Annotated[
-    str,
-    Option(metavar="FOLDER", help="The frozen weights, if not from the hub.", show_default=False),
-]

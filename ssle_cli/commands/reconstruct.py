@@ -6,7 +6,6 @@ from typing import Annotated
 from typer import Option
 
 from ssle_cli.commands.options import (
-    RECONSTRUCT_MODULES,
     AngleJoint,
     AngleTopicName,
     Backbone,
@@ -16,11 +15,9 @@ from ssle_cli.commands.options import (
     OutputFile,
     RigName,
     Topic,
-    need,
     open_input,
 )
 from ssle_common.errors import InputError
-from ssle_ros.devices import torch_device
 
 
 def reconstruct(
@@ -48,7 +45,6 @@ def reconstruct(
     device: Device = "auto",
 ) -> None:
     """Fuse a sweep into one cloud, with the camera's path and a picture."""
-    need("reconstruct", *RECONSTRUCT_MODULES)
     if output.suffix.lower() != ".ply" or output.is_dir():
         raise InputError(f"{output}: the cloud must be a file whose name ends in .ply")
     if poses and handeye:
@@ -65,9 +61,9 @@ def reconstruct(
     optics = load_optics(rig) if rig else None
     mount = load_mount(handeye, optics.lens) if handeye and optics else None
     arm = arm_of(source, optics.lens, poses, base_frame, mount) if optics else None
-    from endovggt_ros.model.predictor import Predictor
+    from endovggt_ros.fusion.on_demand import OnDemand
     from ssle_cli.work.reconstruct import check_output, write_reconstruction
 
     check_output(output, source, [poses] if poses else [])
-    predictor = Predictor(model, backbone, torch_device(device))
+    predictor = OnDemand(optics, model, backbone, device)
     write_reconstruction(source, output, predictor, optics, arm, depth_model)

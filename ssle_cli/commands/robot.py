@@ -6,8 +6,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ssle_cli.commands import options
-from ssle_cli.commands.options import AngleJoint, AngleTopicName, Held, RigName, Topic, need
+from ssle_cli.commands.options import AngleJoint, AngleTopicName, Held, RigName, Topic
 from ssle_common.errors import InputError
+from ssle_common.extras import need
 from ssle_common.names import BASE_FRAME, TOOL_FRAME
 
 BaseFrame = Annotated[str, Option(help="The robot's base, on /tf.")]
@@ -59,7 +60,7 @@ def handeye(
         known,
     )
     if input_path == options.LIVE:
-        need("ros", "rclpy")
+        need("ros")
         from_topics(topic, options.angles_of(angle_topic, angle_joint), job)
     else:
         from_bag(options.open_input(input_path, topic, angle_topic, angle_joint), job)

@@ -4,7 +4,8 @@ from typing import Annotated
 
 from typer import Option
 
-from ssle_cli.commands.options import Device, Held, Output, Seed, Storage, metres, need
+from ssle_cli.commands.options import Device, Held, Output, Seed, Storage, metres
+from ssle_common.extras import need
 from ssle_ros.devices import torch_device
 
 
@@ -47,7 +48,7 @@ def simulate(
     ] = None,
 ) -> None:
     """Write simulated frames, their exact truth and their rig file."""
-    need("sim", "torch")
+    need("sim")
     from ssle_calib_ros.calibration.board import Board, parse_size
     from ssle_cli.work.simulate import write_simulation
 

@@ -4,20 +4,17 @@ import os
 import signal
 import sys
 import time
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
-from ssle_cli.commands.options import RECONSTRUCT_MODULES
 from ssle_cli.demo.monitor_node import MonitorNode, Observations
 from ssle_cli.graph.plan import Request, plan_graph
 from ssle_cli.graph.processes import Graph
 from ssle_common.environment import has_display
 from ssle_common.errors import WorkError
 from ssle_common.files import make_folder, write_ply
-from ssle_common.names import NO_RECONSTRUCTION
 from ssle_common.ros.process import command_node
 
 START_TIMEOUT_S, FUSION_TIMEOUT_S = 180.0, 60.0
@@ -28,8 +25,7 @@ def run_demo(output: Path, seconds: float, seed: int | None, view: bool) -> None
     make_folder(output)
     # Simulated depth must not reach a robot elsewhere on the network.
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-    reconstruct = all(map(find_spec, RECONSTRUCT_MODULES))
-    plan = plan_graph(Request("sim", reconstruct=reconstruct, view=view))
+    plan = plan_graph(Request("sim", reconstruct=True, view=view))
     screenshot = output / "view.png" if view and not has_display() else None
     if screenshot:
         plan.nodes["view"]["screenshot"] = str(screenshot)
@@ -38,8 +34,7 @@ def run_demo(output: Path, seconds: float, seed: int | None, view: bool) -> None
     with Graph(plan) as graph, command_node(MonitorNode) as monitor:
         _wait_for_clouds(graph, monitor)
         seen = _observe(graph, monitor, seconds)
-        if reconstruct:
-            _wait_for_fusion(graph, monitor)
+        _wait_for_fusion(graph, monitor)
     if graph.interrupted:
         sys.exit(128 + signal.SIGINT)
     if seen.last is None or len(seen.receipts_s) < 2 or not sum(seen.point_counts):
@@ -56,12 +51,7 @@ def run_demo(output: Path, seconds: float, seed: int | None, view: bool) -> None
         count = len(monitor.fused[0])
         print(f"Fused    {count} points from {_keyframes(monitor)} keyframes, in {fused}")
     else:
-        why = (
-            monitor.fusion_status.message
-            if reconstruct
-            else "the reconstruct extra is not installed"
-        )
-        print(f"Fused    nothing: {why}")
+        print(f"Fused    nothing: {monitor.fusion_status.message}")
 
     from ssle_cli.demo.picture import write_picture  # Matplotlib loads slowly.
 
@@ -83,11 +73,9 @@ def _wait_for_clouds(graph: Graph, monitor: MonitorNode) -> None:
 
 
 def _wait_for_fusion(graph: Graph, monitor: MonitorNode) -> None:
-    """On its first run the node must fetch its backbone."""
     deadline_s = time.monotonic() + FUSION_TIMEOUT_S
     while graph.running() and time.monotonic() < deadline_s:
-        failed = monitor.fusion_status.message.startswith(NO_RECONSTRUCTION)
-        if failed or (monitor.fused and _keyframes(monitor) >= FUSED_KEYFRAMES):
+        if monitor.fused and _keyframes(monitor) >= FUSED_KEYFRAMES:
             return
         monitor.spin()
 

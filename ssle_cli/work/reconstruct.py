@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from endovggt_ros.fusion.on_demand import AnyPredictor
 from endovggt_ros.fusion.part import ArmState
 from endovggt_ros.fusion.result import Reconstruction, result_files
 from endovggt_ros.fusion.views import Unusable
-from endovggt_ros.model.predictor import Predictor
 from endovggt_ros.offline import reconstruct
 from ssle_cli.progress import keep, say, with_progress
 from ssle_common.errors import InputError, WorkError, exit_status
@@ -36,7 +36,7 @@ def check_output(output: Path, source: FrameSource, other_inputs: list[Path]) ->
 def write_reconstruction(
     source: FrameSource,
     output: Path,
-    predictor: Predictor,
+    predictor: AnyPredictor,
     optics: Optics | None,
     arm: Arm | None,
     depth_model: Path | None,
@@ -79,7 +79,8 @@ def write_reconstruction(
             say(f"{earlier}: is from an earlier run, and no part of this result")
     elif not status:
         raise WorkError(f"{source.path}: no frame gave any points, so nothing was written")
-    sys.exit(status)
+    if status:
+        sys.exit(status)
 
 
 def _part_path(output: Path, number: int) -> Path:

@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 import yaml
-from pydantic import BaseModel, Field, FiniteFloat, ValidationError
+from pydantic import BaseModel, Field, FiniteFloat
 
 from ssle_common import names
 from ssle_common.errors import InputError
-from ssle_common.fields import describe
+from ssle_common.fields import validated
 from ssle_common.lens import Lens
 from ssle_common.robot.links import Transform, tip_transform
 from ssle_common.robot.poses import from_quaternion, link_of, matrix_of
@@ -53,10 +53,9 @@ def load_mount(name: str | Path, lens: Lens | None) -> Transform:
     """
     path, stored = Path(name).expanduser(), CALIBRATIONS.expanduser() / f"{name}.calib"
     path = stored if not path.exists() and stored.exists() else path
-    try:
-        file = _Calibration.model_validate(read_yaml(path) or {})
-    except ValidationError as error:
-        raise InputError(f"{path}: not an easy_handeye2 calibration: {describe(error)}") from error
+    file = validated(
+        _Calibration, read_yaml(path) or {}, f"{path}: not an easy_handeye2 calibration"
+    )
     position_m, q_xyzw = ([*vars(part).values()] for part in vars(file.transform).values())
     if math.hypot(*position_m) > MAX_REACH_M:
         raise InputError(f"{path}: the translation is over {MAX_REACH_M:.0f} m; give it in metres")

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ssle_common import names
-from ssle_common.errors import InputError, WorkError
+from ssle_common.errors import InputError
+from ssle_common.extras import need
 from ssle_common.rig import load_rig
 from ssle_common.ros import records
 from ssle_common.ros.node import SsleNode
@@ -37,10 +38,9 @@ class SimulatedFeed(PacedFeed):
         node.advertise(names.TRUE_DEPTH_TOPIC, records.Image)
 
     def run(self) -> None:
-        try:
-            from ssle_ros.sim.scope import SimulatedScope
-        except ModuleNotFoundError as error:
-            raise WorkError(f"the simulator needs {error.name}: install the sim extra") from error
+        need("sim")
+        from ssle_ros.sim.scope import SimulatedScope
+
         scope, count = SimulatedScope(self._rig, self._seed), self._count
         shots = self._on_arm(scope) if self.with_arm else self._in_hand(scope)
         sweep: list[Shot] = []

@@ -1,17 +1,20 @@
 """A set on disk: raw frames, a depth image for each, and the rig that took them."""
 
 import json
-from contextlib import suppress
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from ssle_common.errors import InputError
-from ssle_common.files import make_folder, read_file, write_file, write_image
-from ssle_common.frames import natural_order
+from ssle_common.files import (
+    files_in,
+    make_folder,
+    read_file,
+    write_file,
+    write_image,
+)
 from ssle_common.rig import Rig, save_rig
-from ssle_common.sources import IMAGE_SUFFIXES, MAX_IMAGE_BYTES
+from ssle_common.sources import IMAGE_SUFFIXES, read_as_stored
 
 SET_FORMAT_VERSION = 1
 DEPTH_UNITS_PER_M = 50_000
@@ -33,10 +36,8 @@ def write_depth(folder: Path, name: str, depth_m: np.ndarray) -> None:
 
 def read_depth(path: Path) -> np.ndarray:
     """float32 in metres; NaN for none."""
-    content, depth = read_file(path, MAX_IMAGE_BYTES, "an image"), None
-    with suppress(cv2.error):
-        depth = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
-    if depth is None or depth.dtype != np.uint16 or depth.ndim != 2:
+    depth = read_as_stored(path)
+    if depth.dtype != np.uint16 or depth.ndim != 2:
         raise InputError(f"{path}: not a 16-bit grey image of depth in mm × 50")
     return np.where(depth > 0, depth / np.float32(DEPTH_UNITS_PER_M), np.float32(np.nan))
 
@@ -76,9 +77,8 @@ def _by_stem(folder: Path, suffixes: set[str]) -> dict[str, Path]:
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")
     files: dict[str, Path] = {}
-    for path in sorted(folder.iterdir(), key=natural_order):
-        wanted = path.suffix.lower() in suffixes and not path.name.startswith(".")
-        if wanted and files.setdefault(path.stem.casefold(), path) != path:
+    for path in files_in(folder, suffixes):
+        if files.setdefault(path.stem.casefold(), path) != path:
             raise InputError(f"{path}: has the same name as {files[path.stem.casefold()].name}")
     if not files:
         raise InputError(f"{folder}: holds no {', '.join(sorted(suffixes))} files")

@@ -16,9 +16,10 @@ from ssle_calib_ros.calibration.board import Board
 from ssle_calib_ros.tracker import Tracker
 from ssle_common import geometry
 from ssle_common.errors import InputError, Say, WorkError
-from ssle_common.fields import CHECKED, Number, describe
+from ssle_common.fields import CHECKED, Number, validated
 from ssle_common.geometry import ScopePose
 from ssle_common.rig import Optics, rig_digest
+from ssle_common.robot.poses import from_vector, rotation_of
 from ssle_common.yaml_files import read_yaml
 from ssle_ros.reference.clouds import MIN_POINTS, Cloud, Grid
 
@@ -44,7 +45,7 @@ class Stereo:
 
     @property
     def T_lens_zivid(self) -> np.ndarray:
-        return _transform(np.radians(self.rotation_vector_deg), np.array(self.position_m))
+        return from_vector(np.radians(self.rotation_vector_deg), self.position_m)
 
     def yaml(self) -> bytes:
         content = pydantic.TypeAdapter(Stereo).dump_python(self, mode="json")
@@ -68,10 +69,7 @@ class _Pose:
 
 
 def load_stereo(path: Path, optics: Optics) -> Stereo:
-    try:
-        stereo = pydantic.TypeAdapter(Stereo).validate_python(read_yaml(path))
-    except pydantic.ValidationError as error:
-        raise InputError(f"{path}: not a stereo calibration: {describe(error)}") from error
+    stereo = validated(Stereo, read_yaml(path), f"{path}: not a stereo calibration")
     if stereo.lens_digest != _lens_digest(optics):
         raise InputError(f"{path}: was made with another lens calibration; make it again")
     return stereo
@@ -111,7 +109,7 @@ def calibrate_stereo(
         worst = poses.pop(residuals_m.argmax())
         say(f"{worst.name}: left out: {1000 * residuals_m.max():.1f} mm off; did something move?")
         _check_enough(poses)
-    rotation_deg = np.degrees(cv2.Rodrigues(T[:3, :3])[0].ravel()).tolist()
+    rotation_deg = rotation_of(T).as_rotvec(degrees=True).tolist()
     residual_m = math.sqrt((residuals_m**2).mean())
     roll_deg = sorted(pose.roll_deg for pose in poses)[len(poses) // 2]
     return Stereo(1, T[:3, 3].tolist(), rotation_deg, roll_deg, _lens_digest(optics), residual_m)
@@ -165,13 +163,8 @@ def _corners(cloud: Cloud, board: Board) -> tuple[np.ndarray, np.ndarray]:
 def _solve(points_m: np.ndarray, rays: np.ndarray) -> np.ndarray:
     problem = (points_m, rays, np.eye(3), np.zeros(5))
     _, rotation, position = cv2.solvePnP(*problem, flags=cv2.SOLVEPNP_SQPNP)
-    return _transform(*cv2.solvePnPRefineLM(*problem, rotation, position))
-
-
-def _transform(rotation_vector: np.ndarray, position: np.ndarray) -> np.ndarray:
-    T = np.eye(4)
-    T[:3, :3], T[:3, 3] = cv2.Rodrigues(rotation_vector)[0], position.ravel()
-    return T
+    rotation, position = cv2.solvePnPRefineLM(*problem, rotation, position)
+    return from_vector(rotation.ravel(), position.ravel())
 
 
 def _lens_digest(optics: Optics) -> str:

@@ -1,13 +1,12 @@
 """The paper's bench: a clamped scope, a Zivid beside it, and a phantom on a linear stage."""
 
-import cv2
 import numpy as np
 import torch
 
 from ssle_calib_ros.calibration.board import Board
 from ssle_common.geometry import XYZ, field_extent
 from ssle_common.rig import Rig
-from ssle_common.robot.poses import transform
+from ssle_common.robot.poses import from_vector, transform
 from ssle_ros.reference.clouds import Cloud
 from ssle_ros.sim.board import BoardScene, random_board_pose
 from ssle_ros.sim.draw import Draw
@@ -32,8 +31,7 @@ class SimulatedBench:
         self._seed, self._phantom = seed, self.scope.scene
         near_m, far_m = rig.working_range_m
         self.travel_m = TRAVEL_SHARE * (far_m - near_m)
-        T = self.T_lens_zivid = np.eye(4)
-        T[:3, :3] = cv2.Rodrigues(np.radians(ZIVID_ROTATION_DEG))[0]
+        T = self.T_lens_zivid = from_vector(np.radians(ZIVID_ROTATION_DEG))
         T[:3, 3] = (0, 0, (near_m + far_m) / 2) - ZIVID_FAR_RANGES * far_m * T[:3, 2]
 
     def place_phantom(self, number: int) -> None:

@@ -5,11 +5,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field
 from pydantic.dataclasses import dataclass
 
 from ssle_common.errors import InputError
-from ssle_common.fields import CHECKED, Integer, Number, describe
+from ssle_common.fields import CHECKED, Integer, Number, validated
 from ssle_common.resources import resource
 from ssle_common.yaml_files import read_yaml
 from ssle_ros.depth.model.network import NetworkConfig
@@ -93,10 +93,7 @@ def read_config(
         content["sets"] = [content["sets"]]
     if isinstance(content.setdefault("schedule", {}), dict):
         content["schedule"] |= schedule
-    try:
-        config = TypeAdapter(kind).validate_python(content)
-    except ValidationError as error:
-        raise InputError(f"{path}: {describe(error)}") from error
+    config = validated(kind, content, path)
 
     def located(key: str, given: str) -> str:
         folder = Path() if key in changes else path.parent
@@ -107,4 +104,4 @@ def read_config(
         "sets": tuple(located("sets", given) for given in config.sets),
         "start_from": start if start in kind.NAMED_STARTS else located("start_from", start),
     }
-    return TypeAdapter(kind).validate_python(asdict(config) | paths)
+    return validated(kind, asdict(config) | paths, path)
