@@ -1,7 +1,6 @@
 """The camera, tracker, depth and reconstruction nodes. The other launch files include this one."""
 
 import sys
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -38,7 +37,6 @@ CAMERA = {
     "start_s": "Start a recording this far in",
     "speed": "Of a recording. Default: 1",
 }
-OWN_FILES = ("pipeline.launch.py", "sim.launch.py", "replay.launch.py")
 KNOWN = (*TEXTS, *SWITCHES, *CAMERA, "source", "input", "driver", "rviz")
 
 
@@ -70,7 +68,8 @@ def generate_launch_description() -> LaunchDescription:
 
 def _nodes(context: LaunchContext) -> list[Node]:
     given = context.launch_configurations
-    if any(Path(word).name in OWN_FILES for word in sys.argv):  # Else the names may be a user's.
+    # Any other file that includes this one has arguments of its own.
+    if "ssle_ros" in sys.argv and "ur5.launch.py" not in sys.argv:
         refuse_misspelt(given, KNOWN, "launch argument")
     request = Request(
         given["source"],

@@ -56,9 +56,7 @@ def _everything(context: LaunchContext) -> list[Action]:
     given = context.launch_configurations
     ours = resource("launch/pipeline.launch.py")
     control = get_package_share_path("ur_robot_driver") / "launch/ur_control.launch.py"
-    if any(
-        word.endswith(Path(__file__).name) for word in sys.argv
-    ):  # Else a user's file names them.
+    if "ssle_ros" in sys.argv:  # A user's file that includes this one has arguments of its own.
         known = {*ARGUMENTS, *_declared(ours)}
         refuse_misspelt({*given} - _declared(control), known, "launch argument")
     mock, moveit = (given[name].lower() == "true" for name in ("use_mock_hardware", "moveit"))
