@@ -26,6 +26,8 @@ def find_grid(
         small = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
         if pattern == "chessboard":
             found, pixels = cv2.findChessboardCorners(small, size)
+            if not (found or quick):  # In OpenCV 4.6 it misses many a board in a cloud's colours.
+                found, pixels = cv2.findChessboardCornersSB(small, size)
         else:
             found, pixels = _find_dots(small, size, asymmetric=pattern != "dots")
         if found:
