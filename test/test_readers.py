@@ -3,10 +3,11 @@
 import json
 import pickle
 import resource
+import sqlite3
 import struct
 import subprocess
 import zlib
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import reduce
 
 import cv2
@@ -121,6 +122,15 @@ def test_a_damaged_bag_gives_images_or_is_named(folder, small_bag, data):
         assert all(image.dtype == np.uint8 and image.ndim == 2 for image in images)
 
 
+def test_a_sqlite_bag_whose_topic_has_no_name_is_refused(tmp_path):
+    with bag_writer(tmp_path, "sqlite3") as write:
+        write("/a", 1, records.joints({}, 1))
+    with closing(sqlite3.connect(next(tmp_path.glob("*.db3")), isolation_level=None)) as database:
+        database.execute("INSERT INTO topics VALUES (2, x'00', 'a/msg/B', 'cdr', '', '')")
+    with pytest.raises(InputError, match="no images"):
+        open_source(tmp_path)
+
+
 @thorough
 @given(st.data(), values)
 def test_a_descriptor_with_any_value_anywhere_is_refused_or_survives_saving(
@@ -221,6 +231,12 @@ CLOUD = "collect stereo {tmp}/images {tmp} --rig reference --board 11x8 -o {tmp}
         ("a.ply", sparse, CLOUD, "limit of 1024 MiB"),
         ("a.ply", text(PLY), CLOUD, "limit of 30 million points"),
         ("a.pcd", text(PCD), CLOUD, "limit of 30 million points"),
+        (
+            "a.pcd",
+            text(PCD.replace("900000000", "9").replace("1 1 1", "1 1 9999999999")),
+            CLOUD,
+            "4096",
+        ),
     ],
 )
 def test_input_past_a_limit_is_refused_under_a_memory_cap(tmp_path, name, make, command, cause):

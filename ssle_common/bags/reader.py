@@ -61,7 +61,7 @@ class Bag:
         for reader, connections in self._readers():
             starts_ns.append(reader.start_time)
             for connection in connections:
-                self.counts[connection.topic, connection.msgtype] += connection.msgcount
+                self.counts[str(connection.topic), str(connection.msgtype)] += connection.msgcount
         self.start_ns = min(starts_ns, default=0)
 
     def topics(self, *kinds: str) -> dict[str, int]:

@@ -16,7 +16,7 @@ from ssle_common.errors import InputError
 CLOUD_SUFFIXES = {".ply", ".pcd"}
 MAX_CLOUD_BYTES, MAX_CLOUD_POINTS = 2**30, 30_000_000
 """A Zivid gives up to 8 million points."""
-HEADER_BYTES = 8192
+HEADER_BYTES, MAX_POINT_VALUES = 2**16, 4096
 MIN_POINTS = 1000
 MAX_METRES = 10.0
 """A Zivid sees from 0.2 to 5 m, so a median depth above this number is in millimetres."""
@@ -118,8 +118,14 @@ def _read_ply(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
 
 
 def _read_pcd(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
-    from pypcd4 import PointCloud
+    from pypcd4 import MetaData, PointCloud
 
+    with path.open("rb") as file:
+        lines = file.read(HEADER_BYTES).decode("latin-1").splitlines()
+    end = next(n for n, line in enumerate(lines, 1) if line.strip().startswith("DATA"))
+    # The library names each value of a point, however many the header states.
+    if sum(MetaData.parse_header(lines[:end]).count) > MAX_POINT_VALUES:
+        raise InputError(f"over the limit of {MAX_POINT_VALUES} values for a point")
     with warnings.catch_warnings(action="ignore"):
         cloud = PointCloud.from_path(path)
     if cloud.pc_data.size != cloud.metadata.points:
